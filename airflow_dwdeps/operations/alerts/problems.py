@@ -7,7 +7,8 @@ from datetime import datetime
 
 from airflow_dwdeps.model.instances import Instance, TaskKey
 from airflow_dwdeps.operations.context import RequestContext
-from airflow_dwdeps.operations.diagnosis.causes import NO_SCHEDULER, NO_TRIGGERER, Cause, CauseKind
+from airflow_dwdeps.operations.diagnosis.causes import Cause, CauseKind
+from airflow_dwdeps.operations.diagnosis.scheduling_causes import NO_SCHEDULER, NO_TRIGGERER
 from airflow_dwdeps.operations.state.runs import TaskState
 from airflow_dwdeps.operations.status.broken_files import broken_files
 from airflow_dwdeps.operations.status.report import StatusReport

@@ -11,8 +11,8 @@ from airflow_dwdeps.model.records import Outcome
 from airflow_dwdeps.model.results import Row, TargetType, Verdict
 from airflow_dwdeps.model.states import FAILED_STATES, FINISHED_STATES, MISSING
 from airflow_dwdeps.operations.context import RequestContext
-from airflow_dwdeps.operations.diagnosis import causes
-from airflow_dwdeps.operations.diagnosis.causes import Cause, CauseKind
+from airflow_dwdeps.operations.diagnosis import scheduling_causes, success_causes, task_causes
+from airflow_dwdeps.operations.diagnosis.causes import Cause, CauseKind, about
 from airflow_dwdeps.operations.diagnosis.wait_rows import (
     WaitRows,
     is_hidden,
@@ -101,7 +101,7 @@ class ObstacleFinder:
             step = self._absent_step(ref) if isinstance(ref, Absent) else self._step(ref)
             takes_time = any(c.kind in (CauseKind.QUEUED, CauseKind.NOT_DUE) for c in step.causes)
             if takes_time and not self._history.health.scheduler.is_alive:
-                step.causes.append(causes.NO_SCHEDULER)
+                step.causes.append(scheduling_causes.NO_SCHEDULER)
             self._steps[ref] = step
         return self._steps[ref]
 
@@ -144,7 +144,7 @@ class ObstacleFinder:
             self._add_run_obstacles(step, dag, run)
         if not (step.blockers or step.causes):
             told = _RUNNING if run.is_active else (CauseKind.FAILED, "failed", "Clear the run.")
-            step.causes.append(causes.about(dag, run, None, *told))
+            step.causes.append(about(dag, run, None, *told))
         return step
 
     def _ended_step(
@@ -155,46 +155,46 @@ class ObstacleFinder:
         recorded = listing and listing.recorded
         outcome = instance.outcome if state == "failed" else None
         if outcome is Outcome.HELD:
-            step.causes.append(causes.held(dag, run, task_id, self.context.now))
+            step.causes.append(task_causes.held(dag, run, task_id, self.context.now))
         elif outcome is Outcome.LEFT_OUT:
-            step.causes.append(causes.left_out(dag, run, task_id))
+            step.causes.append(task_causes.left_out(dag, run, task_id))
         elif outcome in (Outcome.NOT_REPEATED, Outcome.OVERWRITTEN) and instance.record:
-            step.causes.append(causes.refused_to_run(dag, run, task_id, instance.record))
+            step.causes.append(task_causes.refused_to_run(dag, run, task_id, instance.record))
         elif state == "upstream_failed":
             done = ("success", "skipped", "removed", MISSING)
             step.blockers = [parent for parent in parents if parent.state not in done]
             what = "was given up when a task before it failed"
-            step.last_resort = causes.needs_clearing(dag, run, task_id, what)
-        elif state == "skipped" and (cause := causes.outside_dates(dag, run, task_id)):
+            step.last_resort = task_causes.needs_clearing(dag, run, task_id, what)
+        elif state == "skipped" and (cause := task_causes.outside_dates(dag, run, task_id)):
             step.causes.append(cause)
         elif state == "removed":
             advice = "Restore the task, or remove the dependency on it."
             what = "was removed from its DAG"
-            step.causes.append(causes.about(dag, run, task_id, CauseKind.NO_TASK, what, advice))
+            step.causes.append(about(dag, run, task_id, CauseKind.NO_TASK, what, advice))
         elif listing and recorded and recorded.verdict in _UNMET and recorded.rows:
             self._add_rows(step, dag, run, task_id, listing)
             what = "timed out" if recorded.verdict is Verdict.TIMED_OUT else "gave up"
-            step.last_resort = causes.needs_clearing(dag, run, task_id, what)
+            step.last_resort = task_causes.needs_clearing(dag, run, task_id, what)
         elif listing and state == "failed" and dag.task(task_id).sensor:
             self._add_rows(step, dag, run, task_id, listing)
-            step.last_resort = causes.needs_clearing(dag, run, task_id, "gave up")
+            step.last_resort = task_causes.needs_clearing(dag, run, task_id, "gave up")
         elif recorded and recorded.verdict is Verdict.FAILED:
             step.causes.append(_cannot_pass(dag, run, task_id, recorded.message))
         elif instance.is_given_up:
             what = "was given up when its run was marked or timed out"
-            step.causes.append(causes.needs_clearing(dag, run, task_id, what))
+            step.causes.append(task_causes.needs_clearing(dag, run, task_id, what))
         elif state == "failed":
-            step.causes.append(causes.failed(dag, run, task_id))
+            step.causes.append(task_causes.failed(dag, run, task_id))
         elif run.has_left_rows(dag, task_id):
             step.causes.append(
-                causes.left_rows(
+                success_causes.left_rows(
                     dag, Instance(dag.dag_id, task_id, dag.task_time(run, task_id) or run.time)
                 )
             )
         elif skipped := [parent for parent in parents if parent.state == "skipped"]:
             step.blockers = skipped
         else:
-            step.causes.append(causes.skipped(dag, run, task_id))
+            step.causes.append(task_causes.skipped(dag, run, task_id))
         return step
 
     def _open_step(
@@ -204,9 +204,11 @@ class ObstacleFinder:
         if state != "running":
             self._add_run_obstacles(step, dag, run)
         if state == "deferred" and not self._history.health.triggerer.is_alive:
-            step.causes.append(causes.NO_TRIGGERER)
+            step.causes.append(scheduling_causes.NO_TRIGGERER)
         if state == "scheduled" and (
-            cause := causes.unusable_pool(instance, self._history.health.pools.get(instance.pool))
+            cause := scheduling_causes.unusable_pool(
+                instance, self._history.health.pools.get(instance.pool)
+            )
         ):
             step.causes.append(cause)
         if state == "none":
@@ -214,21 +216,23 @@ class ObstacleFinder:
         if listing and listing.problem:
             step.causes.append(_cannot_pass(dag, run, task_id, listing.problem))
         elif listing and state == "deferred" and (old := outdated_upstreams(dag, task_id, listing)):
-            step.causes.append(causes.outdated(dag, run, task_id, old))
+            step.causes.append(task_causes.outdated(dag, run, task_id, old))
         elif listing and not (
             listing.recorded and listing.recorded.verdict is Verdict.PASSED and state == "running"
         ):
             self._add_rows(step, dag, run, task_id, listing)
         if not (step.causes or step.blockers or step.alternatives):
             if state == "none" or (listing and state == "deferred"):
-                step.causes.append(causes.ready(dag, dag.time_of(run), is_wait=state != "none"))
+                step.causes.append(
+                    scheduling_causes.ready(dag, dag.time_of(run), is_wait=state != "none")
+                )
             elif state == "scheduled":
                 advice = f"It starts when its DAG and the pool {instance.pool} have a free slot."
                 step.causes.append(
-                    causes.about(dag, run, task_id, CauseKind.QUEUED, "is scheduled", advice)
+                    about(dag, run, task_id, CauseKind.QUEUED, "is scheduled", advice)
                 )
             else:
-                step.causes.append(causes.about(dag, run, task_id, *_BUSY.get(state, _RUNNING)))
+                step.causes.append(about(dag, run, task_id, *_BUSY.get(state, _RUNNING)))
         return step
 
     def _add_predecessors(
@@ -249,15 +253,15 @@ class ObstacleFinder:
         status, at = self.context.index.flags.get(dag.dag_id), dag.time_of(run)
         if not run.is_active:
             what, advice = "ended before its tasks did", "Clear the tasks that are left."
-            step.causes.append(causes.about(dag, run, None, CauseKind.NEEDS_CLEARING, what, advice))
-        elif cause := causes.unscheduled(dag, status, at):
+            step.causes.append(about(dag, run, None, CauseKind.NEEDS_CLEARING, what, advice))
+        elif cause := scheduling_causes.unscheduled(dag, status, at):
             step.causes.append(cause)
         elif status and status.is_paused:
-            step.causes.append(causes.paused(dag, at))
+            step.causes.append(scheduling_causes.paused(dag, at))
         elif run.state == "queued" and run.backfill and run.backfill.is_paused:
-            step.causes.append(causes.stopped_backfill(dag, run.backfill, at))
+            step.causes.append(scheduling_causes.stopped_backfill(dag, run.backfill, at))
         elif run.state == "queued" and run.run_after > self.context.now:
-            step.causes.append(causes.not_due(dag, at))
+            step.causes.append(scheduling_causes.not_due(dag, at))
         elif run.state == "queued":
             self._add_slot_holders(step, dag, at, ("running",), run.backfill)
 
@@ -275,7 +279,7 @@ class ObstacleFinder:
         limit = (backfill or self.context.index.flags[dag.dag_id]).max_active_runs
         if not limit or len(holders) < limit:
             return False
-        step.causes.append(causes.no_slot(dag, backfill, limit, at))
+        step.causes.append(scheduling_causes.no_slot(dag, backfill, limit, at))
         step.alternatives += [Ref(run, None, for_slot=True) for run in holders]
         return True
 
@@ -288,12 +292,12 @@ class ObstacleFinder:
             return
         for row in (row for row in rows if not row.satisfied):
             if row.type == TargetType.TIME:
-                step.causes.append(causes.node_not_due(dag, listing.wait, row))
+                step.causes.append(task_causes.node_not_due(dag, listing.wait, row))
             elif row.probe:
                 if listing.recorded:
-                    step.causes.append(causes.table_not_ready(row.probe, row))
+                    step.causes.append(task_causes.table_not_ready(row.probe, row))
             elif is_hidden(self.context, run, row):
-                step.causes.append(causes.hidden(row))
+                step.causes.append(task_causes.hidden(row))
             elif row.state != MISSING and (upstream := upstream_run(self.context, row)):
                 refs = step.alternatives if any_will_do else step.blockers
                 refs.append(Ref(upstream, row.task_id))
@@ -305,21 +309,21 @@ class ObstacleFinder:
     ) -> None:
         index = self.context.index
         dag, status = index.dag(row.dag_id), index.flags.get(row.dag_id)
-        cause = causes.unscheduled(dag, status, row.target)
+        cause = scheduling_causes.unscheduled(dag, status, row.target)
         is_unknown = row.task_id and not dag.problem and row.task_id not in dag.tasks
         if not cause and (row.run_id or is_unknown):
             run = self._history.run_of(row)
             was_deleted = bool(run and self._history.was_deleted(run, row.task_id or ""))
-            cause = causes.no_task(dag, row, was_deleted=was_deleted)
+            cause = scheduling_causes.no_task(dag, row, was_deleted=was_deleted)
         if cause and (status is None or (is_unknown and cause.kind is CauseKind.NO_TASK)):
             cause = cause.blaming(waiter, task_id)
-        cause = cause or causes.off_schedule(dag, row, waiter, task_id, at)
+        cause = cause or scheduling_causes.off_schedule(dag, row, waiter, task_id, at)
         if not cause:
             assert status is not None
             if status.is_paused:
-                cause = causes.paused(dag, row.target)
+                cause = scheduling_causes.paused(dag, row.target)
             else:
-                cause = causes.not_created(dag, status, row, self.context.now)
+                cause = scheduling_causes.not_created(dag, status, row, self.context.now)
         is_next = cause.kind is CauseKind.QUEUED
         if not (is_next and self._add_slot_holders(step, dag, row.target, ("queued", "running"))):
             step.causes.append(cause)
@@ -339,4 +343,4 @@ def _parents(dag: Dag, run: Run, task_id: str, instance: TaskState) -> list[Ref]
 
 
 def _cannot_pass(dag: Dag, run: Run, task_id: str, reason: str) -> Cause:
-    return causes.about(dag, run, task_id, CauseKind.NEVER_SCHEDULED, "can never pass", reason)
+    return about(dag, run, task_id, CauseKind.NEVER_SCHEDULED, "can never pass", reason)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.operations.context import Forbidden, RequestContext
-from airflow_dwdeps.operations.diagnosis.causes import unscheduled
+from airflow_dwdeps.operations.diagnosis.scheduling_causes import unscheduled
 from airflow_dwdeps.operations.plans import wording
 from airflow_dwdeps.operations.plans.plan import Plan, PlanStore, Refused, RunChange
 

@@ -10,7 +10,7 @@ from airflow_dwdeps.model.instances import Instance
 from airflow_dwdeps.model.repeats import why_not_twice
 from airflow_dwdeps.model.run_ids import PARTITIONED
 from airflow_dwdeps.operations.context import RequestContext
-from airflow_dwdeps.operations.diagnosis.causes import why_no_old_day
+from airflow_dwdeps.operations.diagnosis.success_causes import why_no_old_day
 from airflow_dwdeps.operations.plans import wording
 from airflow_dwdeps.operations.plans.choice import Chooser, Chosen, in_time_order
 from airflow_dwdeps.operations.plans.lookup import InstanceLookup, Obstacle

@@ -11,7 +11,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_dwdeps.operations.context import RequestContext
-from airflow_dwdeps.operations.diagnosis.causes import Cause, unscheduled
+from airflow_dwdeps.operations.diagnosis.causes import Cause
+from airflow_dwdeps.operations.diagnosis.scheduling_causes import unscheduled
 from airflow_dwdeps.operations.status.scope import has_node_or_check
 
 # A DAG that was last parsed this long before the rest of its file had been removed from it.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from airflow_dwdeps.model.instances import Instance
-from airflow_dwdeps.operations.diagnosis import causes
+from airflow_dwdeps.operations.diagnosis import success_causes
 from airflow_dwdeps.operations.diagnosis.blockers import ObstacleFinder
 from airflow_dwdeps.operations.diagnosis.causes import Cause
 from airflow_dwdeps.operations.diagnosis.walk import Diagnosis
@@ -50,30 +50,30 @@ class Explanation:
         """Return what has happened to an instance, that has made its readers stale."""
         visible, start = self._context.visible, self.starts[origin]
         if visible.hides(origin.dag_id):
-            return [causes.CHANGED_IN_HIDDEN_DAG]
+            return [success_causes.CHANGED_IN_HIDDEN_DAG]
         roots = self.diagnosis.causes_of(start)
         if lasting := [cause for cause in roots if cause.kind.is_lasting]:
             return lasting
-        changed = causes.changed(visible.dag(origin.dag_id), origin, has_ended=not roots)
+        changed = success_causes.changed(visible.dag(origin.dag_id), origin, has_ended=not roots)
         return [self.diagnosis.note(changed)]
 
     def _own_cause(self, instance: Instance, found: InstanceStatus) -> Cause:
         visible, task = self._context.visible, found.task
         dag = visible.dag(instance.dag_id)
         if found.reason is Reason.OVERWRITTEN:
-            return causes.overwritten(dag, instance, task.record if task else None)
+            return success_causes.overwritten(dag, instance, task.record if task else None)
         if found.reason is Reason.LEFT_ROWS:
-            return causes.left_rows(dag, instance)
+            return success_causes.left_rows(dag, instance)
         if found.reason is Reason.AUDIT_ACCEPTED and task and task.record:
-            return causes.accepted(dag, instance, task.record)
+            return success_causes.accepted(dag, instance, task.record)
         if found.reason is Reason.KEPT_OLD_ROWS:
-            return causes.kept_old_rows(dag, instance)
+            return success_causes.kept_old_rows(dag, instance)
         if found.reason is Reason.SAW_LATER_DAYS:
-            return causes.saw_later_days(dag, instance)
+            return success_causes.saw_later_days(dag, instance)
         if found.status is not Status.FORCED:
-            return causes.needs_repair(dag, instance, found.reason.sentence)
+            return success_causes.needs_repair(dag, instance, found.reason.sentence)
         lacking = sorted({visible.dag(e.dag_id).name_of(e.task_id) for e in found.because})
         if found.reason is Reason.WITHOUT_DAY:
-            return causes.without_days(dag, instance, lacking)
+            return success_causes.without_days(dag, instance, lacking)
         record = task.record if task and not task.is_marked else None
-        return causes.forced(dag, instance, lacking, record)
+        return success_causes.forced(dag, instance, lacking, record)
