@@ -16,6 +16,7 @@ from importlib import import_module
 from airflow_dwdeps import __version__
 from airflow_dwdeps.cli.arguments import add_command
 from airflow_dwdeps.cli.output import complain
+from airflow_dwdeps.cli.progress import showing_progress
 from airflow_dwdeps.errors import DwdepsError
 
 _COMMANDS = {
@@ -80,7 +81,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = build_parser(sys.argv[1:] if argv is None else argv).parse_args(argv)
     try:
-        status: int = args.run(args)
+        with showing_progress():
+            status: int = args.run(args)
         sys.stdout.flush()
     except DwdepsError as error:
         complain(str(error))

@@ -20,6 +20,7 @@ from airflow_dwdeps.cli.findings import (
 from airflow_dwdeps.cli.output import complain, counted, print_json, say
 from airflow_dwdeps.errors import DwdepsError, first_few
 from airflow_dwdeps.model.project import Code, Finding, Project, in_order
+from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.files.discovery import PROJECT_FILE, FileRules, discover
 from airflow_dwdeps.project.loader import load_project
 
@@ -104,7 +105,7 @@ def _check(
         from airflow_dwdeps.authoring.checking.moves import moved_nodes
         from airflow_dwdeps.authoring.checking.review import review
 
-        with scratch_root(project.root) as scratch:
+        with step("reading the base commit"), scratch_root(project.root) as scratch:
             export(root, base, scratch)
             existed = (scratch / PROJECT_FILE).exists()
             before = load_project(scratch, jobs=0, handwritten=known_dags) if existed else None

@@ -135,7 +135,7 @@ def annotate(level: str, message: str, **properties: str) -> None:
         return printable(text).translate({ord(char): f"%{ord(char):02X}" for char in special})
 
     listed = ",".join(key + "=" + escaped(value, "%\n:,") for key, value in properties.items())
-    print(f"::{level} {listed}::" + escaped(message, "%\n"))
+    say(f"::{level} {listed}::" + escaped(message, "%\n"))
 
 
 def _one_line(text: str) -> str:

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from airflow_dwdeps.cli.progress import make_room
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
@@ -34,6 +36,7 @@ def counted(number: int, noun: str) -> str:
 
 def say(*parts: Part) -> None:
     """Print one line, in colour on a terminal."""
+    make_room()
     if sys.stdout.isatty():
         _console().print(_styled(parts), soft_wrap=True)
     else:
@@ -41,10 +44,12 @@ def say(*parts: Part) -> None:
 
 
 def complain(message: str) -> None:
+    make_room()
     print(f"dwdeps: {printable(message)}", file=sys.stderr)
 
 
 def print_json(value: object) -> None:
+    make_room()
     # Escapes keep the JSON valid whatever the encoding of stdout.
     print(json.dumps(value, indent=2, ensure_ascii=True))
 
@@ -60,6 +65,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]]) -> None
     console = _console()
     with console.capture() as capture:
         console.print(table)
+    make_room()
     for line in capture.get().splitlines():
         print(line.rstrip())
 
@@ -91,6 +97,7 @@ def _styled(parts: Iterable[Part]) -> Text:
 
 def ask(question: str) -> bool:
     """Ask on the terminal. Anything but a yes is a no."""
+    make_room()
     try:
         return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:

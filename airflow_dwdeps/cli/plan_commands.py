@@ -24,6 +24,7 @@ from airflow_dwdeps.cli.remote import NODE_HELP, Json, add_server, connect, fetc
 from airflow_dwdeps.cli.times import add_span, span_of, window_of
 from airflow_dwdeps.client import ApiError, Client
 from airflow_dwdeps.errors import DwdepsError
+from airflow_dwdeps.progress import step
 
 _POLL_SECONDS = 3
 # How many polls in a row may go unanswered, as they do while the API server restarts.
@@ -144,6 +145,7 @@ def _show(plan: Json) -> None:
         )
 
 
+@step("following the plan")
 def _follow(client: Client, plan_id: str, is_quiet: bool) -> Any:
     shown, missed = None, 0
     while True:

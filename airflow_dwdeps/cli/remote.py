@@ -16,6 +16,7 @@ from airflow_dwdeps.cli.arguments import checked
 from airflow_dwdeps.cli.output import complain
 from airflow_dwdeps.client import ApiError, Client
 from airflow_dwdeps.errors import DwdepsError
+from airflow_dwdeps.progress import step
 
 Json = dict[str, Any]
 
@@ -53,11 +54,12 @@ def connect(args: argparse.Namespace) -> Client:
     password = os.environ.get("DWDEPS_PASSWORD")
     if not username or (password is None and not sys.stdin.isatty()):
         raise DwdepsError(f"there are no credentials for {args.url}", _CREDENTIALS)
+    if password is None:
+        password = getpass(f"Password of {username}: ")
     client = Client(args.url)
     try:
-        client.log_in(
-            username, getpass(f"Password of {username}: ") if password is None else password
-        )
+        with step("logging in"):
+            client.log_in(username, password)
     except ApiError as error:
         if error.status is None:
             raise
@@ -93,7 +95,7 @@ def fetch(client: Client, route: str, **params: Any) -> Any:
 def send(client: Client, route: str, body: Json) -> Any:
     """Apply what was previewed."""
     try:
-        with in_plain_words(client):
+        with in_plain_words(client, "waiting for Airflow to apply it"):
             return client.request("POST", f"/dwdeps/api/{route}", body)
     except (ApiError, KeyboardInterrupt):
         complain("Airflow has taken either all of it or none. Run the same command again.")
@@ -101,9 +103,10 @@ def send(client: Client, route: str, body: Json) -> Any:
 
 
 @contextmanager
-def in_plain_words(client: Client) -> Iterator[None]:
+def in_plain_words(client: Client, doing: str = "waiting for Airflow's answer") -> Iterator[None]:
     try:
-        yield
+        with step(doing):
+            yield
     except ApiError as error:
         if error.status == 401 or "JWT" in error.detail:
             raise DwdepsError(f"Airflow refuses the token: {error.detail}", _CREDENTIALS) from None

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from airflow_dwdeps import progress
 from airflow_dwdeps.authoring.lookup import find_node
 from airflow_dwdeps.cli.arguments import NODE_HELP, add_env, add_flag, add_root
 from airflow_dwdeps.cli.findings import report_errors
@@ -83,6 +84,7 @@ def run(args: argparse.Namespace) -> int:
         return _run_steps(plan.steps, tasks, values)
 
 
+@progress.step("building the tasks")
 def _prepare(
     project: Project, plan: StandaloneOrder, database: Path | None
 ) -> dict[str, StandaloneTask]:
@@ -162,7 +164,7 @@ def _run_steps(
     xcoms: dict[tuple[str, datetime], dict[tuple[str, str], Any]] = {}
     stopped: dict[NodeAtTime, str] = {}
     ran = 0
-    for step in steps:
+    for step in progress.counting("running instances", steps, len(steps)):
         node, started = step.node, time.monotonic()
         _show((f"\n{node.id}", "bold"), f" at {both_dates(step.local_time)}")
         if cause := next((stopped[each] for each in step.after if each in stopped), None):

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _round(client: Client, args: argparse.Namespace) -> int:
     # Airflow and notifiers log to standard output.
-    with redirect_stdout(sys.stderr), in_plain_words(client):
+    with redirect_stdout(sys.stderr), in_plain_words(client, "sending alerts"):
         _set_up_as_a_task()
         from airflow_dwdeps.watcher.rounds import send_due_alerts, send_test_messages
 

@@ -16,6 +16,7 @@ from typing import NoReturn
 
 from airflow_dwdeps.client import ApiError, Client, api_path
 from airflow_dwdeps.dev.service import LOOPBACK, Service, free_port, interruptible
+from airflow_dwdeps.progress import step
 
 DUCKDB_POOL = "duckdb"
 START_TIMEOUT = 300
@@ -68,6 +69,7 @@ class LocalAirflow:
         if self.env["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"].startswith("sqlite"):
             self._split_api_server()
 
+    @step("starting Airflow")
     def __enter__(self) -> LocalAirflow:
         with ExitStack() as cleanup:
             cleanup.enter_context(interruptible())
@@ -99,7 +101,8 @@ class LocalAirflow:
     def run(self, *arguments: str) -> None:
         """Run an `airflow` command to its end."""
         name = "-".join(arguments[:2])
-        self._launch(name, arguments).join()
+        with step(f"running `airflow {' '.join(arguments[:2])}`"):
+            self._launch(name, arguments).join()
         self.kill(name)
 
     def start(self, *names: str) -> None:
@@ -108,11 +111,13 @@ class LocalAirflow:
             if name not in self.services:
                 self._launch(name, self.components[name])
         deadline = time.monotonic() + START_TIMEOUT
-        while late := self._unhealthy(names):
-            self.check()
-            if time.monotonic() > deadline:
-                raise self.services[late[0]].error(f"is not ready after {START_TIMEOUT} seconds")
-            time.sleep(0.3)
+        with step("waiting for its components"):
+            while late := self._unhealthy(names):
+                self.check()
+                if time.monotonic() > deadline:
+                    cause = f"is not ready after {START_TIMEOUT} seconds"
+                    raise self.services[late[0]].error(cause)
+                time.sleep(0.3)
 
     def kill(self, *names: str) -> None:
         """End components at once, as a crash would."""

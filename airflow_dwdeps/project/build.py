@@ -11,6 +11,7 @@ from pathlib import Path
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.project import Code, Finding, Node, Project, Workflow, in_order
 from airflow_dwdeps.model.whole_tables import dated_whole_tables
+from airflow_dwdeps.progress import counting
 from airflow_dwdeps.project.analysis.handwritten_dags import HandwrittenDag
 from airflow_dwdeps.project.cache.snapshots import Basis
 from airflow_dwdeps.project.cache_store import Cache
@@ -173,10 +174,11 @@ def _read_nodes(
     drafts = place_in_dags(drafts)
     everyone = [draft for nodes in drafts.values() for draft in nodes]
     project_files, follow_calls = ProjectFiles(root, sources), partial(with_bodies, catalog=catalog)
+    scripted = [draft for draft in everyone if draft.own.get("script")]
     scripts = {
         draft
-        for draft in everyone
-        if draft.own.get("script") and fill_script_node(draft, project_files, follow_calls, cache)
+        for draft in counting("reading scripts", scripted, len(scripted))
+        if fill_script_node(draft, project_files, follow_calls, cache)
     }
     options_by_file = {
         draft.files.sql: draft.settings.parse_options for draft in everyone if draft.files.sql

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.project import Project, Workflow
+from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.cache import snapshots
 from airflow_dwdeps.project.cache_store import FOLDER, Cache, CacheFolders
 from airflow_dwdeps.project.files.discovery import PROJECT_FILE
@@ -103,6 +104,7 @@ def _checked(root: str | PathLike[str]) -> Path:
     return path
 
 
+@step("loading the project")
 def _load(
     root: Path,
     store: CacheFolders | None,

@@ -20,6 +20,7 @@ from airflow_dwdeps.errors import DwdepsError, first_few
 from airflow_dwdeps.lineage.model import Effect, Lineage, Origin, TableRef
 from airflow_dwdeps.lineage.names import Namespace, split_name
 from airflow_dwdeps.model.project import Code, Node, Project
+from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.edges import node_graph
 from airflow_dwdeps.project.files.discovery import (
     PROJECT_FILE,
@@ -76,6 +77,7 @@ class Adoption:
     naming_fix: str | None = None
 
 
+@step("making a project")
 def adopt(root: Path, choices: Choices) -> tuple[Adoption, Project]:
     root, done = root.resolve(), Adoption()
     if (root / PROJECT_FILE).exists():

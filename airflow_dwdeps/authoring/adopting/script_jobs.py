@@ -14,6 +14,7 @@ from airflow_dwdeps.authoring.adopting.script_arguments import Parameter, expect
 from airflow_dwdeps.authoring.editing.yaml_text import scalar
 from airflow_dwdeps.engines.operators import SCRIPT_OPERATORS
 from airflow_dwdeps.lineage.model import Lineage
+from airflow_dwdeps.progress import counting
 from airflow_dwdeps.project.files.discovery import id_problem, is_sql_like
 from airflow_dwdeps.project.files.sources import Sources
 from airflow_dwdeps.project.linking.workflow_drafts import stand_in
@@ -58,10 +59,10 @@ class ScriptJob(NamedTuple):
         return self.trace.marks.with_parameters("\n;\n".join(c.sql for c in calls), "dataworks")
 
 
-def find_jobs(root: Path, scripts: Iterable[str], encoding: str) -> dict[str, ScriptJob]:
+def find_jobs(root: Path, scripts: Sequence[str], encoding: str) -> dict[str, ScriptJob]:
     """Return the scripts that use tables, or may."""
     find, jobs = partial(ProjectFiles(root, Sources(root)).find, encoding), {}
-    for file in scripts:
+    for file in counting("reading scripts", scripts, len(scripts)):
         script = find(file, "") if file.lower().endswith(tuple(SCRIPT_OPERATORS)) else None
         if not (script and _uses_tables(probe := follow(script, find, None))):
             continue

@@ -22,6 +22,7 @@ from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.companions import companions_in_tags
 from airflow_dwdeps.model.dependency import Dependency
 from airflow_dwdeps.model.project import Code, Finding, Project
+from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.analysis.handwritten_dags import HandwrittenDag, HandwrittenSensor
 
 _FRAME = re.compile(r'File "(.+)", line ([0-9]+)')
@@ -43,6 +44,7 @@ class Handwritten:
         return [*self.import_errors, *(set(refused) - set(project.findings))]
 
 
+@step("importing the DAG files")
 def read_dags(folder: Path, root: Path) -> Handwritten:
     """Import the folder as Airflow would, in a process of its own with a throw-away home."""
     with (

@@ -10,6 +10,7 @@ from airflow_dwdeps.authoring.editing.files import Draft, save
 from airflow_dwdeps.authoring.lookup import readers_of
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.project import Code, Node, Project
+from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.files.discovery import FileRules, walk
 from airflow_dwdeps.project.files.loading import read_file_rules
 from airflow_dwdeps.project.loader import load_project
@@ -49,6 +50,7 @@ class Transaction:
             self._drafts[path] = Draft.open(path, encoding)
         return self._drafts[path]
 
+    @step("trying the edit")
     def commit(self) -> Project:
         """Save the changes, and return the project as it is with them."""
         if not self.changed:

@@ -13,6 +13,7 @@ from airflow_dwdeps.authoring.editing.transaction import Transaction
 from airflow_dwdeps.authoring.importing.planning.races import would_loop
 from airflow_dwdeps.authoring.importing.planning.wiring import RACE_MARK
 from airflow_dwdeps.model.project import Node, Project
+from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.edges import edges
 from airflow_dwdeps.schedule.matching import Mode
 
@@ -33,6 +34,7 @@ class AdoptedRaces(NamedTuple):
     project: Project
 
 
+@step("adopting races")
 def adopt_races(project: Project, nodes: Sequence[Node]) -> AdoptedRaces:
     """Remove the marked exclusions of these nodes, unless that gives any node an error."""
     nodes = [node for node in nodes if node.settings_file and _is_marked(project, node)]

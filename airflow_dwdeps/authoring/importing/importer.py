@@ -62,6 +62,7 @@ from airflow_dwdeps.authoring.importing.writing.shared_settings import (
 )
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.project import Code, Project
+from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.files.discovery import PROJECT_FILE
 from airflow_dwdeps.project.files.path_patterns import exactly
 from airflow_dwdeps.project.loader import load_project
@@ -84,6 +85,7 @@ class ImportOptions:
     dry_run: bool = False
 
 
+@step("importing")
 def import_dataworks(source: Path, root: Path, options: ImportOptions) -> Report:
     with TemporaryDirectory(prefix="dwdeps-") as folder:
         return _import(source, root, options, _ScratchFolder(Path(folder)))

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from airflow_dwdeps.progress import counting
+
 # With fewer files to parse, starting a process takes longer than it saves.
 FILES_PER_WORKER = 20
 _CHUNK = 10
@@ -20,6 +22,12 @@ def map_in_processes(
     function: Callable[[_Item], _Result], items: Sequence[_Item], jobs: int = 0
 ) -> Iterator[_Result]:
     """Like `map`, in up to `jobs` processes. 0 means one for each core."""
+    return counting("reading SQL files", _map(function, items, jobs), len(items))
+
+
+def _map(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], jobs: int
+) -> Iterator[_Result]:
     workers = min(jobs or os.cpu_count() or 1, len(items) // FILES_PER_WORKER)
     if workers <= 1:
         yield from map(function, items)

@@ -27,6 +27,7 @@ from airflow_dwdeps.authoring.importing.reading.migration_xml import parse_xml, 
 from airflow_dwdeps.authoring.importing.reading.values import json_mapping, listed, mapping, text
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.lineage.files import MAX_BYTES
+from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.files.discovery import YAML_ENDINGS
 from airflow_dwdeps.project.files.yaml_reader import read_yaml
 
@@ -38,6 +39,7 @@ _JSON_SPEC = re.compile(rb'"spec"\s*:|"kind"\s*:\s*"\w*(?:Workflow|Node)"')
 _YAML_SPEC = re.compile(rb"(?m)^kind: *\W?\w*(?:Workflow|Node)\b")
 
 
+@step("reading the export")
 def read_export(source: Path) -> Export:
     """Read a zip, a folder or one file. Raises DwdepsError for one that is damaged or too large."""
     export = Export()
