@@ -6,13 +6,13 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from airflow_dwdeps.cli.progress import make_room
 
 if TYPE_CHECKING:
     from rich.console import Console
-    from rich.text import Text
 
 # Text, or text with a rich style.
 Part = str | tuple[str, str]
@@ -37,10 +37,7 @@ def counted(number: int, noun: str) -> str:
 def say(*parts: Part) -> None:
     """Print one line, in colour on a terminal."""
     make_room()
-    if sys.stdout.isatty():
-        _console().print(_styled(parts), soft_wrap=True)
-    else:
-        print(printable("".join(map(_plain, parts))))
+    print("".join(map(_painted, parts)) if sys.stdout.isatty() else _plain(*parts))
 
 
 def complain(message: str) -> None:
@@ -55,13 +52,45 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
+    from rich.cells import cell_len
+
+    lines = [[(heading, "dim") for heading in headings], *rows]
+    if not (fits_terminal(lines) and all(_plain(*line).isprintable() for line in lines)):
+        _print_folded(headings, lines[1:])
+        return
+    # Laying out a plan of 10,000 instances would take rich five seconds.
+    widths = _widths(lines)
+    for line in lines:
+        parts: list[Part] = []
+        blanks = _GAP
+        for cell, width in zip(line, widths, strict=True):
+            if text := _plain(cell):
+                parts += " " * blanks, cell
+                blanks = 0
+            blanks += width - cell_len(text) + _GAP
+        say(*parts)
+
+
+def fits_terminal(rows: Sequence[Sequence[Part]]) -> bool:
+    """Tell whether `print_table` would show these rows without breaking a cell."""
+    return sum(_GAP + width for width in _widths(rows)) <= _console().width
+
+
+def _widths(rows: Sequence[Sequence[Part]]) -> list[int]:
+    from rich.cells import cell_len
+
+    return [max(cell_len(_plain(cell)) for cell in column) for column in zip(*rows, strict=True)]
+
+
+def _print_folded(headings: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
     from rich.table import Table
+    from rich.text import Text
 
     table = Table(box=None, header_style="dim", padding=(0, 0, 0, _GAP))
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*(_styled([cell]) for cell in row))
+        table.add_row(*(Text.assemble((_plain(cell), _style(cell))) for cell in row))
     console = _console()
     with console.capture() as capture:
         console.print(table)
@@ -70,29 +99,32 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]]) -> None
         print(line.rstrip())
 
 
-def fits_terminal(rows: Sequence[Sequence[Part]]) -> bool:
-    """Tell whether `print_table` would show these rows without breaking a cell."""
-    from rich.cells import cell_len
-
-    widths = (max(cell_len(_plain(cell)) for cell in column) for column in zip(*rows, strict=True))
-    return sum(_GAP + width for width in widths) <= _console().width
+def _plain(*parts: Part) -> str:
+    return printable("".join(part if isinstance(part, str) else part[0] for part in parts))
 
 
-def _plain(part: Part) -> str:
-    return part if isinstance(part, str) else part[0]
+def _style(part: Part) -> str:
+    return "" if isinstance(part, str) else part[1]
+
+
+def _painted(part: Part) -> str:
+    text = _plain(part)
+    return text and text.join(_escapes(_style(part)))
+
+
+@cache
+def _escapes(style: str) -> list[str]:
+    """Return what this terminal needs before and after a text in that style."""
+    console = _console()
+    with console.capture() as capture:
+        console.print("|", style=style, end="")
+    return capture.get().split("|")
 
 
 def _console() -> Console:
     from rich.console import Console
 
     return Console(highlight=False, width=None if sys.stdout.isatty() else _UNWRAPPED)
-
-
-def _styled(parts: Iterable[Part]) -> Text:
-    from rich.text import Text
-
-    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((printable(text), style) for text, style in pairs))
 
 
 def ask(question: str) -> bool:
