@@ -7,7 +7,8 @@ import shlex
 
 from pendulum.tz.local_timezone import get_local_timezone
 
-from airflow_dwdeps.authoring.adopting.init import Adoption, Choices, adopt
+from airflow_dwdeps.authoring.adopting.adoption import Adoption, Choices
+from airflow_dwdeps.authoring.adopting.init import adopt
 from airflow_dwdeps.authoring.adopting.sql_files import SqlFileReader
 from airflow_dwdeps.cli.arguments import (
     add_flag,

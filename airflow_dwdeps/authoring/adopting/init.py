@@ -5,23 +5,23 @@ from __future__ import annotations
 import glob
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from posixpath import splitext
 
 from airflow_dwdeps.authoring.adopting import detect, naming, script_jobs
+from airflow_dwdeps.authoring.adopting.adoption import Adoption, Choices, few_files
+from airflow_dwdeps.authoring.adopting.listed_tables import add_shared_by_routines, add_unproduced
+from airflow_dwdeps.authoring.adopting.project_file import project_file
 from airflow_dwdeps.authoring.adopting.script_jobs import ScriptJob
 from airflow_dwdeps.authoring.adopting.setup_files import RUNS_OTHER_FILES, find_setup_files
 from airflow_dwdeps.authoring.adopting.sql_files import Source, SqlFileReader
-from airflow_dwdeps.authoring.editing.entries import spelling
 from airflow_dwdeps.authoring.editing.yaml_text import scalar
-from airflow_dwdeps.errors import DwdepsError, first_few
-from airflow_dwdeps.lineage.model import Effect, Lineage, Origin, TableRef
-from airflow_dwdeps.lineage.names import Namespace, split_name
-from airflow_dwdeps.model.project import Code, Node, Project
+from airflow_dwdeps.errors import DwdepsError
+from airflow_dwdeps.lineage.model import Lineage
+from airflow_dwdeps.lineage.names import Namespace
+from airflow_dwdeps.model.project import Code, Project
 from airflow_dwdeps.progress import step
-from airflow_dwdeps.project.edges import node_graph
 from airflow_dwdeps.project.files.discovery import (
     PROJECT_FILE,
     SQL_ENDINGS,
@@ -31,50 +31,12 @@ from airflow_dwdeps.project.files.discovery import (
     discover,
     id_problem,
 )
-from airflow_dwdeps.project.files.field_types import VERSION
 from airflow_dwdeps.project.files.loading import read_file_rules
 from airflow_dwdeps.project.files.path_patterns import exactly
 from airflow_dwdeps.project.linking.workflow_drafts import stand_in
 from airflow_dwdeps.project.loader import load_project
-from airflow_dwdeps.schedule.zones import zone
 
 _PARAMETER = re.compile(r"\$\{(?:\w+:|workflow\.)?([\w.]+)\}")
-
-
-@dataclass(frozen=True, slots=True)
-class Choices:
-    """The options of `dwdeps init`. If `reader` lacks a dialect or project, it is guessed."""
-
-    reader: SqlFileReader
-    conn_id: str
-    schedule: str
-    timezone: str
-    one_workflow: bool
-
-
-@dataclass(slots=True)
-class Adoption:
-    """What `init` wrote, and what needs a review. The mappings give each entry's comment."""
-
-    created: list[str] = field(default_factory=list)
-    guessed_dialect: str | None = None
-    guessed_project: str | None = None
-    aliases: dict[str, str] = field(default_factory=dict)
-    extensions: list[str] = field(default_factory=list)
-    external: dict[str, str] = field(default_factory=dict)
-    # Tables that no node is known to write, but that a script or a file with an error might, or
-    # that a node may write under another spelling. Their readers stay in error. The keys are
-    # their entries, as YAML.
-    maybe_external: dict[str, str] = field(default_factory=dict)
-    shared: dict[str, str] = field(default_factory=dict)
-    definitions: dict[str, str] = field(default_factory=dict)
-    ignored: dict[str, str] = field(default_factory=dict)
-    # The YAML files of the scripts that do not show in which form they take their date.
-    guessed_dates: list[str] = field(default_factory=list)
-    unassigned: list[str] = field(default_factory=list)
-    # For each external table, a table of the project with the same last part of its name.
-    namesakes: dict[str, str] = field(default_factory=dict)
-    naming_fix: str | None = None
 
 
 @step("making a project")
@@ -112,7 +74,7 @@ def _start_project(root: Path, choices: Choices, done: Adoption) -> None:
     for file in files:
         if file in run_by:
             if file.lower().endswith(tuple(done.extensions)) and splitext(file)[0] not in paired:
-                done.ignored[exactly(file)] = f"is run by {_few([run_by[file]])}"
+                done.ignored[exactly(file)] = f"is run by {few_files([run_by[file]])}"
         elif reason := setup.get(file):
             (done.ignored if reason == RUNS_OTHER_FILES else done.definitions)[exactly(file)] = (
                 reason
@@ -142,15 +104,15 @@ def _start_project(root: Path, choices: Choices, done: Adoption) -> None:
                 done.ignored[exactly(node.file)] = "no node"
     for table, writing in detect.writers(lineages).items():
         if len(writing) > 1:
-            done.shared[glob.escape(table)] = f"written by {_few(writing)}"
-    _create(root, PROJECT_FILE, _project_file(reader, choices, done), done)
+            done.shared[glob.escape(table)] = f"written by {few_files(writing)}"
+    _create(root, PROJECT_FILE, project_file(reader, choices, done), done)
     # Only a load knows which tables have no producer, since a node's name or YAML file may be one.
     project = load_project(root, jobs=0)
-    _add_shared_by_routines(project, done)
-    _add_unproduced(project, lineages, scripts_by_table, done)
+    add_shared_by_routines(project, done)
+    add_unproduced(project, lineages, scripts_by_table, done)
     done.unassigned = _unassigned(project)
     done.naming_fix = naming.naming_fix(done.namesakes, reader.namespace, lineages.values())
-    (root / PROJECT_FILE).write_text(_project_file(reader, choices, done), "utf-8")
+    (root / PROJECT_FILE).write_text(project_file(reader, choices, done), "utf-8")
 
 
 def _uses_no_table(job: ScriptJob, lineage: Lineage, reader: SqlFileReader) -> bool:
@@ -272,179 +234,6 @@ def _create(root: Path, file: str, text: str, done: Adoption) -> None:
     done.created.append(file)
 
 
-def _add_shared_by_routines(project: Project, done: Adoption) -> None:
-    """Only a load sees that several files write one table, such as a log, through procedures."""
-    writers: dict[str, list[str]] = {}
-    for node in project.nodes.values():
-        for output in node.outputs:
-            if output.origin is Origin.PARSED:
-                writers.setdefault(output.name, []).append(node.file)
-    for table, files in sorted(writers.items()):
-        if len(files) > 1:
-            done.shared.setdefault(glob.escape(table), f"written by {_few(files)}")
-
-
-def _add_unproduced(
-    project: Project,
-    lineages: Mapping[str, Lineage],
-    scripts_by_table: Mapping[str, list[str]],
-    done: Adoption,
-) -> None:
-    """List the tables that nodes read and that no node produces."""
-    readers: dict[str, list[Node]] = {}
-    spellings: dict[str, set[str]] = {}
-    by_table: dict[str, dict[str, list[Node]]] = {}
-    graph = node_graph(project)
-    all_tables = (table for each in lineages.values() for table in (*each.inputs, *each.outputs))
-    shortened = {table.name for table in all_tables if "." not in table.written}
-    doubted = set()
-    held = {node.id: node for node in project.nodes.values() if _may_destroy_history(node)}
-    for node in project.nodes.values():
-        tables = {
-            table.name: table
-            for table in lineages.get(node.file, Lineage()).inputs
-            # An annotation such as `shop.1042_out` names a node, and needs that id pinned.
-            if table.origin is Origin.PARSED or not re.fullmatch(r".*\.\d+_out", table.name)
-        }
-        tables |= {e.name: TableRef(e.name, e.name, e.line, e.origin) for e in node.inputs if e.via}
-        if node.script:
-            parsed = (e for e in node.inputs if e.origin is Origin.PARSED)
-            tables = {e.name: TableRef(e.name, e.name, e.line, e.origin) for e in parsed} | tables
-        for each in node.inputs:
-            # Once a setup file is ignored, the tables that it only creates come from outside.
-            makers = [
-                project.nodes.get(need.upstream)
-                for need in each.needs
-                if need.upstream not in held
-                or _loads(lineages[held[need.upstream].file], each.name)
-            ]
-            if each.name in tables and not each.external and not _is_output(each.name, makers):
-                doubted |= {each.name} if makers else set()
-                readers.setdefault(each.name, []).append(node)
-                spellings.setdefault(each.name, set()).add(spelling(node, tables[each.name]))
-        for output in node.outputs:
-            namesakes = by_table.setdefault(split_name(output.name)[-1], {})
-            namesakes.setdefault(output.name, []).append(node)
-    for name, nodes in sorted(readers.items()):
-        remark = f"read by {_few([node.file for node in nodes])}"
-        if scripts := scripts_by_table.get(name):
-            remark += f"; is it loaded by {_few(scripts)}?"
-            doubted.add(name)
-        namesakes = by_table.get(split_name(name)[-1], {})
-        later = graph.downstream([node.id for node in nodes]) if namesakes else {}
-        for other, writers in namesakes.items():
-            # If `orders` is made from `raw.orders`, these are clearly two tables.
-            if other != name and not any(writer.id in later for writer in writers):
-                done.namesakes[name] = other
-                remark += f"; is it the table of {_few([writer.file for writer in writers])}?"
-                # `crm.orders` and `erp.orders` say that they differ, but a bare `orders` does not.
-                if name in shortened or other in shortened:
-                    doubted.add(name)
-                break
-        # If all files spell it alike, keep that spelling, which survives a change of `project`.
-        pattern = min(spellings[name]) if len(spellings[name]) == 1 else name
-        entry = glob.escape(pattern)
-        if name not in doubted:
-            done.external.setdefault(entry, remark)
-        elif name in done.namesakes:
-            # Whoever uncomments this has said that they are two tables.
-            done.maybe_external.setdefault(f"{{table: {scalar(entry)}, separate: true}}", remark)
-        else:
-            done.maybe_external.setdefault(scalar(entry), remark)
-
-
-def _may_destroy_history(node: Node) -> bool:
-    return any(error.code is Code.MAY_DESTROY_HISTORY for error in node.errors)
-
-
-def _loads(lineage: Lineage, table: str) -> bool:
-    """Tell whether a file fills the table from others, and not only with rows of its own text."""
-    effects = {change.effect for change in lineage.changes if change.name == table}
-    return bool(lineage.inputs and effects - {Effect.EMPTIES})
-
-
-def _is_output(name: str, makers: Sequence[Node | None]) -> bool:
-    """Tell whether a maker really has this output. None stands for a hand-written DAG.
-
-    A file with an error counts as the maker of any table that it mentions, and has no such output.
-    """
-    return any(not maker or any(each.name == name for each in maker.outputs) for maker in makers)
-
-
 def _unassigned(project: Project) -> list[str]:
     messages = (f.message for f in project.findings if f.code is Code.UNKNOWN_PARAMETER)
     return sorted({found[1] for text in messages if (found := _PARAMETER.search(text))})
-
-
-def _few(files: Sequence[str]) -> str:
-    names = [PurePosixPath(file).name for file in files]
-    shown = names if len(set(names)) == len(names) else files
-    return _printable(first_few(shown, 2))
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else "?" for char in text)
-
-
-def _project_file(reader: SqlFileReader, choices: Choices, done: Adoption) -> str:
-    settings = {
-        "project": reader.namespace.project,
-        "database": reader.namespace.database,
-        "schema": reader.namespace.schema,
-        "dialect": reader.dialect,
-        "encoding": None if reader.encoding == "utf-8" else reader.encoding,
-        "conn_id": choices.conn_id,
-        "timezone": choices.timezone,
-    }
-    lines = [
-        f"version: {VERSION}",
-        *(f"{key}: {scalar(value)}" for key, value in settings.items() if value),
-        f"start_date: {datetime.now(zone(choices.timezone)).date()}",
-        "catchup: false",
-    ]
-    if len(done.extensions) > 1:
-        lines.append(f"extensions: [{', '.join(done.extensions)}]")
-    if done.aliases:
-        lines += [
-            "",
-            "# Review: each of these is taken for another name of the same project.",
-            "aliases:",
-        ]
-        lines += [f"  {scalar(alias)}: {scalar(name)}" for alias, name in done.aliases.items()]
-    if reader.temp_prefixes:
-        lines.append(f"temp_prefixes: [{', '.join(map(scalar, reader.temp_prefixes))}]")
-    if done.unassigned:
-        lines += [
-            "",
-            "# Give each a value, such as $[yyyy-mm-dd-1] for yesterday.",
-            "# parameters:",
-        ]
-        lines += [f"#   {scalar(name)}:" for name in done.unassigned]
-    sections = (
-        (
-            "external",
-            done.external,
-            "Review: no file writes these tables, so nothing waits for them.",
-        ),
-        (
-            "shared_outputs",
-            done.shared,
-            "Review: the files that write one of these run in any order until they are linked.",
-        ),
-        (
-            "definitions",
-            done.definitions,
-            "Review: these files never run, but are read for their views, routines and keys.",
-        ),
-        ("ignore", done.ignored, "Review: these files never run."),
-    )
-    for key, items, note in sections:
-        entries = [f"  - {scalar(name)}  # {remark}" for name, remark in items.items()]
-        if key == "external" and done.maybe_external:
-            entries.append(
-                "  # A file of this folder may write these. Uncomment those from outside."
-            )
-            entries += [f"  # - {entry}  # {why}" for entry, why in done.maybe_external.items()]
-        if entries:
-            lines += ["", f"# {note}", f"{key}:", *entries]
-    return "\n".join(lines) + "\n"
