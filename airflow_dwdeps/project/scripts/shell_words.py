@@ -41,6 +41,11 @@ def parse(text: str) -> Node:
     return root if mended == source else Parser(_BASH).parse(mended).root_node
 
 
+def parse_as_written(script: bytes) -> Node:
+    """Parse for a caller that needs only exact positions. Wide characters become underscores."""
+    return Parser(_BASH).parse(re.sub(rb"[\x80-\xff]", b"_", script)).root_node
+
+
 def text_of(node: Node | None) -> str:
     return _decoded((node and node.text) or b"")
 

@@ -11,13 +11,11 @@ import warnings
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 
-import tree_sitter_bash
-from tree_sitter import Language, Parser
-
 from airflow_dwdeps.authoring.importing.node_types import code_ending
 from airflow_dwdeps.authoring.importing.notes import NoteKind
 from airflow_dwdeps.authoring.importing.planning.plan import PlannedNode
 from airflow_dwdeps.errors import DwdepsError
+from airflow_dwdeps.project.scripts.shell_words import parse_as_written
 
 _RUNS_TEXT = re.compile(rb"\b(?:eval|ssh|(?:ba)?sh +-\w*c)\b")
 # Where to start and end, in bytes, and what to put there.
@@ -61,10 +59,7 @@ def pass_as_variables(node: PlannedNode) -> str | None:
 def _in_shell(code: str, reference: re.Pattern[str], variable: Callable[[str], str]) -> bytes:
     names = {variable(each) for each in reference.findall(code)}
     script = _bytes(reference.sub(lambda match: f"${{{variable(match[0])}}}", code))
-    # Only positions are needed, and the grammar's C code can crash on a wide character after `{`.
-    in_ascii = re.sub(rb"[\x80-\xff]", b"_", script)
-    root = Parser(Language(tree_sitter_bash.language())).parse(in_ascii).root_node
-    edits = []
+    root, edits = parse_as_written(script), []
     for match in re.finditer(_bytes(rf"\$\{{(?:{'|'.join(names)})\}}"), script):
         around = root.descendant_for_byte_range(match.start(), match.start() + 1)
         kind = around.type if around else ""
