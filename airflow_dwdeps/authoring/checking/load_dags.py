@@ -19,11 +19,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from airflow_dwdeps.errors import DwdepsError
+from airflow_dwdeps.model.alert_setting import AlertSetting
 from airflow_dwdeps.model.companions import companions_in_tags
 from airflow_dwdeps.model.dependency import Dependency
 from airflow_dwdeps.model.project import Code, Finding, Project
 from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.analysis.handwritten_dags import HandwrittenDag, HandwrittenSensor
+from airflow_dwdeps.project.loader import load_project
 
 _FRAME = re.compile(r'File "(.+)", line ([0-9]+)')
 
@@ -44,15 +46,18 @@ class Handwritten:
         return [*self.import_errors, *(set(refused) - set(project.findings))]
 
 
-@step("importing the DAG files")
 def read_dags(folder: Path, root: Path) -> Handwritten:
     """Import the folder as Airflow would, in a process of its own with a throw-away home."""
+    # This also fills the cache, on all cores. A DAG file would parse on one, and might time out.
+    alerts = _alert_settings(root)
     with (
+        step("importing the DAG files"),
         TemporaryDirectory(prefix="dwdeps-") as home,
         ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process,
     ):
         try:
-            return process.submit(_read, folder.resolve(), root.resolve(), Path(home)).result()
+            places = folder.resolve(), root.resolve(), Path(home)
+            return process.submit(_read, *places, alerts).result()
         except BrokenProcessPool:
             raise DwdepsError(
                 f"A file in {folder} ended the process that was importing it",
@@ -60,7 +65,7 @@ def read_dags(folder: Path, root: Path) -> Handwritten:
             ) from None
 
 
-def _read(folder: Path, root: Path, home: Path) -> Handwritten:
+def _read(folder: Path, root: Path, home: Path, alerts: list[AlertSetting]) -> Handwritten:
     _isolate(folder, home)
     try:
         from airflow.dag_processing.dagbag import BundleDagBag
@@ -81,25 +86,29 @@ def _read(folder: Path, root: Path, home: Path) -> Handwritten:
         Finding(Code.CONFIG_ERROR, from_root(file), *_import_error(folder / file, text))
         for file, text in sorted(bag.import_errors.items())
     ]
-    errors += _notifier_errors(root)
+    errors += _notifier_errors(alerts)
     described = tuple(_describe(dag, from_root(dag.fileloc)) for dag in dags)
     return Handwritten(described, tuple(errors), refusals)
 
 
-def _notifier_errors(root: Path) -> list[Finding]:
+def _alert_settings(root: Path) -> list[AlertSetting]:
+    # A folder that is not a project is reported by the check's own load.
+    with suppress(DwdepsError):
+        settings = (n.alerts for n in load_project(root, jobs=0).nodes.values() if n.alerts)
+        return list({(each.file, each.line): each for each in settings}.values())
+    return []
+
+
+def _notifier_errors(alerts: list[AlertSetting]) -> list[Finding]:
     """Make each notifier that `alerts` names, with the DAGs folder on the import path."""
-    from airflow_dwdeps.project.loader import load_project
     from airflow_dwdeps.watcher.notifiers import prepare
 
     errors = []
-    # A folder that is not a project is reported by the check's own load.
-    with suppress(DwdepsError):
-        settings = (node.alerts for node in load_project(root).nodes.values() if node.alerts)
-        for setting in {(each.file, each.line): each for each in settings}.values():
-            try:
-                prepare(setting.notifier, setting.args)
-            except DwdepsError as error:
-                errors.append(Finding(Code.CONFIG_ERROR, setting.file, setting.line, error.message))
+    for setting in alerts:
+        try:
+            prepare(setting.notifier, setting.args)
+        except DwdepsError as error:
+            errors.append(Finding(Code.CONFIG_ERROR, setting.file, setting.line, error.message))
     return errors
 
 
