@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from airflow_dwdeps.lineage.model import Origin
 from airflow_dwdeps.model.project import Code, Finding, Input, Node, Project
-from airflow_dwdeps.project.analysis.promises import promises_by_node
+from airflow_dwdeps.project.analysis.promises import promises_resting_on
 from airflow_dwdeps.project.cache_store import FOLDER
 from airflow_dwdeps.project.edges import Edge, edges, node_graph
 
@@ -44,8 +44,7 @@ def compare(before: Project | None, after: Project) -> Changes:
     added, removed = sorted(set(new) - old), sorted(old - set(new))
     rewired = {edge.downstream for edge in (*added, *removed)} & after.nodes.keys()
     affected = node_graph(after).downstream(rewired)
-    promised = promises_by_node(after)
-    touched = sorted({name for node in rewired for name in promised.get(node, ())})
+    touched = promises_resting_on(after)(rewired)
     promises = {name: str(after.nodes[name].promise) for name in touched}
     return Changes(tuple(added), tuple(removed), tuple(sorted(affected)), promises)
 

@@ -2,44 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 
 from airflow_dwdeps.model.project import Code, Finding, Node, Project
 
 
-def earlier_self(before: Project, node: Node) -> Node | None:
-    """Return the node as it was before the change, under this name or its `renamed_from`."""
-    olds = before.nodes.values() if node.earlier_keys else ()
-    return before.nodes.get(node.id) or next((e for e in olds if e.key in node.earlier_keys), None)
+def earlier_selves(before: Project, after: Project) -> dict[str, Node]:
+    """Return by id each node as it was before the change, under that id or its `renamed_from`."""
+    by_key = {old.key: old for old in before.nodes.values()}
+    found = {}
+    for node in after.nodes.values():
+        renamed = (by_key[key] for key in node.earlier_keys if key in by_key)
+        if old := before.nodes.get(node.id) or min(renamed, key=lambda e: e.id, default=None):
+            found[node.id] = old
+    return found
 
 
 def moved_nodes(before: Project, after: Project) -> Iterator[Finding]:
     followed = {key for node in after.nodes.values() for key in (node.key, *node.earlier_keys)}
-    left = [old for old in before.nodes.values() if old.key not in followed]
+    gone: dict[tuple[int, str], Node] = {}
+    for each in before.nodes.values():
+        if each.key not in followed and each.id not in after.nodes:
+            for trait in _traits(each):
+                gone.setdefault(trait, each)
+    earlier = earlier_selves(before, after)
     old_keys = {old.key for old in before.nodes.values()}
     for node in after.nodes.values():
         # A node whose schedule cannot be read is in its workflow's DAG only until that is fixed.
         if node.key in old_keys or any(error.code is Code.CONFIG_ERROR for error in node.errors):
             continue
-        file, old = node.settings_file or node.file, earlier_self(before, node)
+        file, old = node.settings_file or node.file, earlier.get(node.id)
         if old and old.key in node.earlier_keys:
             message = _cut_off_by_schedule(old, node)
         else:
-            old = old or _likely_earlier_self(node, left, after)
+            old = old or _likely_earlier_self(node, gone)
             message = _lacks_key(old, node, after) if old else ""
         if message:
             yield Finding(Code.CHANGES_DAG, file, 1, message)
 
 
-def _likely_earlier_self(node: Node, left: list[Node], after: Project) -> Node | None:
-    tables = {each.name for each in node.outputs if each.is_table}
-    tests: list[Callable[[Node], object]] = [
-        lambda old: old.fingerprint and old.fingerprint == node.fingerprint,
-        lambda old: any(each.name in tables for each in old.outputs if each.is_table),
-        lambda old: old.name == node.name,
-    ]
-    gone = [old for old in left if old.id not in after.nodes]
-    return next((old for test in tests for old in gone if test(old)), None)
+def _traits(node: Node) -> Iterator[tuple[int, str]]:
+    """Yield what a renamed node may be known by. The lower the number, the surer the sign."""
+    if node.fingerprint:
+        yield 0, node.fingerprint
+    yield from ((1, each.name) for each in node.outputs if each.is_table)
+    yield 2, node.name
+
+
+def _likely_earlier_self(node: Node, gone: Mapping[tuple[int, str], Node]) -> Node | None:
+    fitting = (trait for trait in _traits(node) if trait in gone)
+    best = min(fitting, key=lambda trait: (trait[0], gone[trait].id), default=None)
+    return gone[best] if best else None
 
 
 def _lacks_key(old: Node, node: Node, after: Project) -> str:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from airflow_dwdeps.authoring.checking.graph_diff import Changes, compare
-from airflow_dwdeps.authoring.checking.moves import earlier_self
+from airflow_dwdeps.authoring.checking.moves import earlier_selves
 from airflow_dwdeps.graphs import reachable
 from airflow_dwdeps.model.instances import TaskKey
 from airflow_dwdeps.model.names import full_name
@@ -34,7 +34,8 @@ class Review(Changes):
 
 def review(before: Project | None, after: Project, dags: Sequence[HandwrittenDag]) -> Review:
     edges = compare(before, after)
-    code = [node for node in after.nodes.values() if _has_other_code(node, before)]
+    earlier = earlier_selves(before, after) if before else {}
+    code = [node for node in after.nodes.values() if _has_other_code(node, earlier.get(node.id))]
     rewired = (after.nodes.get(edge.downstream) for edge in (*edges.added, *edges.removed))
     readers = defaultdict(list)
     for upstream, reader in _links(after, dags):
@@ -62,8 +63,7 @@ def review(before: Project | None, after: Project, dags: Sequence[HandwrittenDag
     )
 
 
-def _has_other_code(node: Node, before: Project | None) -> bool:
-    earlier = before and earlier_self(before, node)
+def _has_other_code(node: Node, earlier: Node | None) -> bool:
     return node.fingerprint != (earlier.fingerprint if earlier else "")
 
 

@@ -81,5 +81,5 @@ def _split_off_loops(
         if edge.mode is Mode.NEAREST:
             parents[edge.downstream].add(edge.upstream)
     loops = would_loop(parents, [(race.node, race.writers) for race in races])
-    looping = list(compress(races, loops))
-    return [race for race in races if race not in looping], looping
+    looping = dict.fromkeys(compress(races, loops))
+    return [race for race in races if race not in looping], list(looping)

@@ -16,7 +16,7 @@ from airflow_dwdeps.model.needs import Need
 from airflow_dwdeps.model.node import Output
 from airflow_dwdeps.model.project import Code, Input, Node, Project
 from airflow_dwdeps.model.run_setting import RunMode
-from airflow_dwdeps.project.analysis.promises import promises_by_node
+from airflow_dwdeps.project.analysis.promises import promises_resting_on
 
 
 def remarks(project: Project, node: Node) -> Iterator[str]:
@@ -45,11 +45,12 @@ def input_rows(project: Project, node: Node) -> list[dict[str, Any]]:
 
 
 def output_rows(project: Project, node: Node) -> list[dict[str, Any]]:
-    frozen, promised = _frozen(project, node, "outputs"), promises_by_node(project)
+    frozen, resting_on = _frozen(project, node, "outputs"), promises_resting_on(project)
+    has_promises = any(each.promise for each in project.nodes.values())
     rows = []
     for output in node.outputs:
         readers = readers_of(project, node, output.name)
-        promises = {name for reader in readers for name in promised.get(reader, ())}
+        promises = set(resting_on(readers))
         if node.promise:
             promises.add(node.id)
         rows.append(
@@ -58,7 +59,7 @@ def output_rows(project: Project, node: Node) -> list[dict[str, Any]]:
                 "table": output.name if output.is_table else None,
                 "write": node.write_of(output.name).kind.value if output.is_table else None,
                 "readers": readers,
-                **({"promises": sorted(promises)} if promised else {}),
+                **({"promises": sorted(promises)} if has_promises else {}),
                 "added": _added(output, frozen),
             }
         )

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 
-from airflow_dwdeps.graphs import reachable
+from airflow_dwdeps.graphs import Graph, reachable
 from airflow_dwdeps.model.instances import Instance, TaskKey
 from airflow_dwdeps.model.names import full_name
 from airflow_dwdeps.model.project import Node, Project
@@ -34,15 +33,17 @@ def priorities(graph: TaskGraph, promised: Iterable[Node]) -> dict[TaskKey, int]
     return found
 
 
-def promises_by_node(project: Project) -> Mapping[str, list[str]]:
-    """Return, for each node's id, the promised nodes that depend on it, itself included."""
-    graph = TaskGraph({each.dag_id: each for each in project.workflows.values()}.get)
-    found = defaultdict(list)
-    for node in (node for node in project.nodes.values() if node.promise):
-        for key in graph.upstream([node.key]):
-            if ancestor := graph.node(key):
-                found[ancestor.id].append(node.id)
-    return dict(found)
+def promises_resting_on(project: Project) -> Callable[[Iterable[str]], list[str]]:
+    """Return a function from ids of nodes to the promised nodes among and after them, sorted."""
+    promised = {node.key: node.id for node in project.nodes.values() if node.promise}
+    tasks = TaskGraph({each.dag_id: each for each in project.workflows.values()}.get)
+    graph = Graph(tasks.upstream(promised), tasks.links)
+
+    def resting_on(ids: Iterable[str]) -> list[str]:
+        reached = graph.downstream(project.nodes[each].key for each in ids)
+        return sorted(promised[key] for key in reached if key in promised)
+
+    return resting_on
 
 
 def _priority(node: Node) -> int:
