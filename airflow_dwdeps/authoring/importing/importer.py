@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from airflow_dwdeps.authoring.checking.graph_diff import scratch_root
 from airflow_dwdeps.authoring.importing.export import Export
 from airflow_dwdeps.authoring.importing.parity import edge_differences
 from airflow_dwdeps.authoring.importing.planning.check_nodes import plan_checks
@@ -87,8 +87,8 @@ class ImportOptions:
 
 @step("importing")
 def import_dataworks(source: Path, root: Path, options: ImportOptions) -> Report:
-    with TemporaryDirectory(prefix="dwdeps-") as folder:
-        return _import(source, root, options, _ScratchFolder(Path(folder)))
+    with scratch_root(root.resolve()) as folder:
+        return _import(source, root, options, _ScratchFolder(folder))
 
 
 def _import(source: Path, root: Path, options: ImportOptions, scratch: _ScratchFolder) -> Report:
