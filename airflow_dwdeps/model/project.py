@@ -252,6 +252,22 @@ class Project(NamedTuple):
     # All of them, sorted by place, without repeats.
     findings: tuple[Finding, ...]
 
+    @classmethod
+    def of(
+        cls,
+        root: Path,
+        temp_prefixes: tuple[str, ...],
+        workflows: Iterable[Workflow],
+        findings: Iterable[Finding],
+    ) -> Project:
+        """A companion has the name of its workflow, and must come after it."""
+        by_name: dict[str, Workflow] = {}
+        nodes: dict[str, Node] = {}
+        for workflow in workflows:
+            by_name[workflow.dag_id if workflow.name in by_name else workflow.name] = workflow
+            nodes |= {node.id: node for node in workflow.nodes.values()}
+        return cls(root, temp_prefixes, by_name, dict(sorted(nodes.items())), in_order(findings))
+
     def workflow_of(self, node: Node) -> Workflow:
         """Return the DAG that holds the node."""
         own = self.workflows[node.workflow]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import filterfalse
@@ -22,8 +22,6 @@ from airflow_dwdeps.project.files.discovery import (
     PROJECT_FILE,
     FileRules,
     Layout,
-    NodeFiles,
-    WorkflowFolder,
     defines_node,
     discover,
     file_matcher,
@@ -74,7 +72,8 @@ def build(
     settings = Settings(load_document([PROJECT_FILE], Level.PROJECT, sources, cache))
     rules = FileRules.from_settings(settings.values)
     layout = discover(root, rules)
-    drafts, catalog = _read_nodes(root, layout, settings, sources, cache, jobs)
+    project_files = ProjectFiles(root, sources)
+    drafts, catalog = _read_nodes(layout, settings, project_files, cache, jobs)
     everyone = [draft for nodes in drafts.values() for draft in nodes]
     unused_files = unused_job_files(layout, everyone)
     never_run = dict.fromkeys(
@@ -124,32 +123,15 @@ def build(
     findings += sensor_cycles
     findings += [finding for each in workflows.values() for finding in each.findings]
     findings += [finding for node in nodes.values() for finding in node.findings]
-    findings += catalog.unused_and_unreadable(nodes.values())
-    project = Project(
-        root,
-        settings.parse_options.temp_prefixes,
-        _by_name(workflows.values()),
-        dict(sorted(nodes.items())),
-        in_order(findings),
-    )
-    return project, _basis(layout, rules, drafts, wiring)
-
-
-def _by_name(workflows: Iterable[Workflow]) -> dict[str, Workflow]:
-    """Index the workflows by name, and companion DAGs by DAG id.
-
-    A companion has the same name as its workflow, and comes after it in `workflows`.
-    """
-    found: dict[str, Workflow] = {}
-    for workflow in workflows:
-        found[workflow.dag_id if workflow.name in found else workflow.name] = workflow
-    return found
+    findings += catalog.unused_and_unreadable(f"{d.sql} {nodes[d.id].errors}" for d in everyone)
+    project = Project.of(root, settings.parse_options.temp_prefixes, workflows.values(), findings)
+    return project, _basis(layout, rules, drafts, wiring, project_files)
 
 
 def _read_nodes(
-    root: Path, layout: Layout, project: Settings, sources: Sources, cache: Cache, jobs: int
+    layout: Layout, project: Settings, project_files: ProjectFiles, cache: Cache, jobs: int
 ) -> tuple[dict[WorkflowDraft, list[NodeDraft]], Catalog]:
-    drafts = {}
+    drafts, sources = {}, project_files.sources
     for workflow in draft_workflows(
         layout.workflows,
         project,
@@ -173,7 +155,7 @@ def _read_nodes(
     catalog = Catalog(settings_by_definition, sources, cache, jobs)
     drafts = place_in_dags(drafts)
     everyone = [draft for nodes in drafts.values() for draft in nodes]
-    project_files, follow_calls = ProjectFiles(root, sources), partial(with_bodies, catalog=catalog)
+    follow_calls = partial(with_bodies, catalog=catalog)
     scripted = [draft for draft in everyone if draft.own.get("script")]
     scripts = {
         draft
@@ -184,14 +166,13 @@ def _read_nodes(
         draft.files.sql: draft.settings.parse_options for draft in everyone if draft.files.sql
     }
     sql = load_sql(options_by_file, sources, cache, jobs)
-    sql |= {
-        file: with_bodies(each, options_by_file[file], catalog)
-        for file, each in sql.items()
-        if each.summary.calls
-    }
     for draft in filterfalse(is_sync, everyone):
         if draft not in scripts:
-            summary = fill(draft, sql.get(draft.files.file))
+            own = followed = sql.get(draft.files.file)
+            if own and own.summary.calls:
+                followed = follow_calls(own, draft.settings.parse_options)
+                draft.depends_on_text = followed != own
+            summary = fill(draft, followed)
             draft.findings += lineage_mismatches(draft, summary)
     fill_sync_nodes(everyone, sources, cache)
     for draft in everyone:
@@ -278,7 +259,11 @@ def _basis(
     rules: FileRules,
     drafts: Mapping[WorkflowDraft, list[NodeDraft]],
     wiring: Wiring,
+    project_files: ProjectFiles,
 ) -> Basis:
+    everyone = [draft for nodes in drafts.values() for draft in nodes]
+    named = {d.files.file: [d.script, *d.script_files] for d in everyone if d.script}
+    run_by_others = project_files.found.union(*named.values())
     return Basis(
         rules,
         layout.listings,
@@ -293,15 +278,17 @@ def _basis(
             draft.dag_id: [node.name for node in nodes if node in wiring.open_nodes]
             for draft, nodes in drafts.items()
         },
-        [file for files, folder in layout.definitions for file in _sources_of(files, folder)],
+        named,
+        project_files.searched,
         {
-            node.files.file: [node.script, *node.script_files]
-            for nodes in drafts.values()
-            for node in nodes
-            if node.script
+            draft.files.file: (draft.settings.parse_options, draft.code)
+            for draft in everyone
+            if _allows_minor_edits(draft) and draft.files.file not in run_by_others
         },
     )
 
 
-def _sources_of(files: NodeFiles, folder: WorkflowFolder | None) -> list[str]:
-    return [files.file, *files.yaml, *(folder.files if folder else ())]
+def _allows_minor_edits(draft: NodeDraft) -> bool:
+    """Declared writes and days have lines of the YAML file, which must not move with the SQL's."""
+    declares = "outputs" in draft.own or any(each.entry.get("days") for each in draft.requests)
+    return bool(draft.text and draft.files.sql) and not (draft.depends_on_text or declares)

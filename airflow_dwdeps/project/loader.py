@@ -13,6 +13,7 @@ from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.project import Project, Workflow
 from airflow_dwdeps.progress import step
 from airflow_dwdeps.project.cache import snapshots
+from airflow_dwdeps.project.cache.snapshot_reader import DamagedError, SnapshotReader, StaleError
 from airflow_dwdeps.project.cache_store import FOLDER, Cache, CacheFolders
 from airflow_dwdeps.project.files.discovery import PROJECT_FILE
 from airflow_dwdeps.project.files.sources import Sources
@@ -36,9 +37,15 @@ def load_project(
     `share_cache` also stores the results for later checkouts of the project, as Airflow needs.
     """
     path = _checked(root)
-    return _load(
-        path, CacheFolders(path, share=share_cache) if use_cache else None, jobs, handwritten
-    )
+    store = CacheFolders(path, share=share_cache) if use_cache else None
+    if store is None or handwritten is not None:
+        return _load(path, store, jobs, handwritten)
+    reader = SnapshotReader(store, path)
+    try:
+        with _rare_collections():
+            return reader.project()
+    except StaleError as error:
+        return _load(path, store, jobs, None, anew=isinstance(error, DamagedError), reader=reader)
 
 
 def load_workflow(
@@ -60,7 +67,7 @@ def workflow_loader(
     """
     path = _checked(root)
     store = CacheFolders(path, share=True)
-    reader = snapshots.SnapshotReader(store, path)
+    reader = SnapshotReader(store, path)
     whole: list[dict[str, Workflow]] = []
 
     def load(dag_id: str) -> Workflow | None:
@@ -68,8 +75,8 @@ def workflow_loader(
             try:
                 with _rare_collections():
                     return reader.load(dag_id, with_sql=with_sql, task_id=task_id)
-            except snapshots.StaleError as error:
-                damaged = isinstance(error, snapshots.DamagedError)
+            except StaleError as error:
+                damaged = isinstance(error, DamagedError)
             workflows = _load(path, store, 1, None, anew=damaged).workflows.values()
             whole.append({workflow.dag_id: workflow for workflow in workflows})
         return whole[0].get(dag_id)
@@ -112,13 +119,16 @@ def _load(
     handwritten: Iterable[HandwrittenDag] | None,
     *,
     anew: bool = False,
+    reader: SnapshotReader | None = None,
 ) -> Project:
+    """Link the whole project. What `reader` has just read is not read again."""
     known = None if handwritten is None else {dag.dag_id: dag for dag in handwritten}
     with _rare_collections():
         # A task start that finds its snapshot does not pay for this import.
         from airflow_dwdeps.project.build import build
 
-        sources, cache = Sources(root), Cache(store)
+        sources = Sources(root, kept=reader.sources.kept if reader else None)
+        cache = reader.cache if reader else Cache(store)
         project, basis = build(root, sources, cache, jobs, known)
         cache.close(tidy=anew)
         # Airflow loads without `handwritten`, so snapshots must hold no findings caused by it.

@@ -90,7 +90,7 @@ load_project(sys.argv[1])
 print(json.dumps([names, first, loaded()]))
 """
     output, _ = in_new_process(code, moved).communicate()
-    assert json.loads(output) == [["b", "c", None], [], ["airflow_dwdeps.project.build"]]
+    assert json.loads(output) == [["b", "c", None], [], []]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -237,12 +237,14 @@ def test_several_writers_of_which_one_is_killed(tmp_path, parsed):
     assert parsed == []
 
 
-def test_the_cache_does_not_grow_without_end(folder):
+@pytest.mark.parametrize("text", ["SELECT {}", sql("t{}")], ids=["minor", "major"])
+def test_the_cache_does_not_grow_without_end(folder, text):
     folder.write(FILES)
     for edit in range(130):
-        folder.write({"d/alone.sql": f"SELECT {edit}"})
+        folder.write({"d/alone.sql": text.format(edit)})
         load_project(folder.root)
     assert len((folder.root / ".dwdeps/files.log").read_bytes().splitlines()) < 60
+    assert len(list((folder.root / ".dwdeps").glob("*.overview"))) == 1
     assert len(list((folder.root / ".dwdeps").glob("*.snapshot"))) == 4
 
 
@@ -299,7 +301,7 @@ def test_a_starting_task_sees_each_edit_that_changes_its_own_node(folder, edit, 
 
 def test_only_a_task_that_reads_an_external_table_looks_at_all_files(folder, monkeypatch):
     folder.load(FILES)
-    looks = spy(monkeypatch, tree, "is_unedited")
+    looks = spy(monkeypatch, tree, "edited_folders")
     load_workflow(folder.root, "c", "gate")
     assert len(looks) == 0
     load_workflow(folder.root, "c", "z")

@@ -16,7 +16,7 @@ from airflow_dwdeps.lineage.files import decode_sql
 from airflow_dwdeps.lineage.model import Call, CallKind
 from airflow_dwdeps.lineage.names import split_name
 from airflow_dwdeps.lineage.slice_facts import SliceFacts, TableLayout
-from airflow_dwdeps.model.project import Code, Finding, Node
+from airflow_dwdeps.model.project import Code, Finding
 from airflow_dwdeps.project.cache_store import Cache, digest
 from airflow_dwdeps.project.code_digests import sql_digest
 from airflow_dwdeps.project.files.parallel import map_in_processes
@@ -66,12 +66,13 @@ class Catalog:
                 else:
                     self._routines[split_name(each.name)[-1]].append(Defined(file, dialect, each))
 
-    def unused_and_unreadable(self, nodes: Iterable[Node]) -> Iterator[Finding]:
-        """Warn of each definition that cannot be read, unless a node or its error names it."""
+    def unused_and_unreadable(self, texts: Iterable[str]) -> Iterator[Finding]:
+        """Warn of each definition that cannot be read, unless a node's SQL or error names it."""
         everything = chain(*self.views.values(), *self._routines.values())
         broken = [(each, problem) for each in everything if (problem := each.definition.problem)]
-        texts = (f"{node.sql} {node.errors}".lower() for node in nodes if broken)
-        words = {word for text in texts for word in re.findall(r"\w+", text)}
+        if not broken:
+            return
+        words = {word for text in texts for word in re.findall(r"\w+", text.lower())}
         for (file, _, definition), (line, cause) in broken:
             if split_name(definition.name)[-1] not in words:
                 message = (

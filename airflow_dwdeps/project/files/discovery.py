@@ -180,6 +180,15 @@ def walk(root: Path, rules: FileRules, start: str = "") -> Iterator[FolderListin
         stack += [(folder, (*above, real)) for folder in below if not ignored(folder)]
 
 
+def files_by_name(root: Path) -> dict[str, list[str]]:
+    """Return the paths of all files, of any ending and ignored or not, by their last part."""
+    found: dict[str, list[str]] = {}
+    for listing in walk(root, FileRules(extensions=("",))):
+        for name in listing.files:
+            found.setdefault(name, []).append(listing.path + name)
+    return found
+
+
 def discover(root: Path, rules: FileRules = _DEFAULT_RULES) -> Layout:
     """A node belongs to the nearest folder above it that has a workflow.yml."""
     layout, ignored = Layout([], [], [], [], []), ignorer(rules.ignore)

@@ -20,9 +20,13 @@ _ALL_WORDS = (
 _FIRST_DAY_COMMENT = r"首[日次](?:数据)?[装加]载"
 
 
-def is_called_setup(file: str, sql: str, table: str) -> bool:
-    """Tell whether a file's path or comments say that it runs once."""
-    return _has_word(_CLEAR_WORDS, file, table) or bool(re.search(_FIRST_DAY_COMMENT, sql))
+def is_called_setup(file: str, table: str) -> bool:
+    """Tell whether a file's path says that it runs once."""
+    return _has_word(_CLEAR_WORDS, file, table)
+
+
+def has_first_day_heading(sql: str) -> bool:
+    return not sql.isascii() and bool(re.search(_FIRST_DAY_COMMENT, sql))
 
 
 def hints_at_setup(file: str, table: str = "") -> bool:

@@ -37,28 +37,35 @@ class Sources:
     somebody edits.
     """
 
-    def __init__(self, root: Path, *, keep: bool = False) -> None:
+    def __init__(self, root: Path, *, kept: dict[str, bytes] | None = None) -> None:
         self._root = root
         # The digest of each file's bytes, or why it has none.
         self.digests: dict[str, str] = {}
-        # With `keep`, the bytes themselves.
-        self.kept: dict[str, bytes] = {}
-        self._keep = keep
+        # The paths at which `has` found nothing.
+        self.absent: set[str] = set()
+        # If given, the bytes that were read before, to which it adds.
+        self.kept = kept
 
     def read(self, file: str) -> bytes:
-        try:
-            data = self._read(file)
-        except DwdepsError as error:
-            self.digests[file] = error.cause
-            raise
+        data = self.kept.get(file) if self.kept else None
+        if data is None:
+            try:
+                data = self._read(file)
+            except DwdepsError as error:
+                self.digests[file] = error.cause
+                raise
+        elif file in self.digests:
+            return data
         self.digests[file] = digest(data)
-        if self._keep:
+        if self.kept is not None:
             self.kept[file] = data
         return data
 
     def has(self, file: str) -> bool:
         """Tell whether there is content behind the name, as there is not behind a dead link."""
-        return os.path.isfile(on_disk(self._root, file))  # noqa: PTH113
+        if not (is_there := os.path.isfile(on_disk(self._root, file))):  # noqa: PTH113
+            self.absent.add(file)
+        return is_there
 
     def digest(self, file: str) -> str:
         if file not in self.digests:

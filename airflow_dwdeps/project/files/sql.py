@@ -32,6 +32,7 @@ from airflow_dwdeps.project.files.possible_outputs import (
     in_sql,
     in_undecoded_sql,
 )
+from airflow_dwdeps.project.files.setup_names import has_first_day_heading
 from airflow_dwdeps.project.files.sources import Sources
 from airflow_dwdeps.schedule.parameters import Parameters
 
@@ -90,6 +91,7 @@ class SqlSummary(NamedTuple):
     # The digests of its text and, once its calls are followed, of the definitions that they run.
     code: Sequence[str] = ()
     writing_calls: Sequence[str] = ()
+    has_first_day_heading: bool = False
 
     def without_inputs(self, names: Sequence[str], namespace: Namespace) -> SqlSummary:
         """Drop the parsed inputs that `exclude_inputs` names."""
@@ -127,7 +129,7 @@ def load_sql(
         except DwdepsError as error:
             found[file] = _unreadable(error, {ANY_NAME: False} if sources.has(file) else {})
             continue
-        key = digest(f"{sources.digests[file]} {parse_options.key}".encode())
+        key = summary_key(sources.digests[file], parse_options)
         stored = cache.get(key)
         try:
             text = decode_sql(data, parse_options.encoding)
@@ -146,6 +148,10 @@ def load_sql(
         cache.put(key, summary)
         found[file] = SqlFile(text, summary)
     return found
+
+
+def summary_key(file_digest: str, options: ParseOptions) -> str:
+    return digest(f"{file_digest} {options.key}".encode())
 
 
 def summarize(text: str, options: ParseOptions, cache: Cache) -> SqlSummary:
@@ -186,6 +192,7 @@ def examine(job: tuple[str, ParseOptions]) -> SqlSummary:
             problems=problems,
             changes=lineage.changes,
             code=code,
+            has_first_day_heading=has_first_day_heading(job[0]),
         )
     return SqlSummary(
         inputs=lineage.inputs,
@@ -202,6 +209,7 @@ def examine(job: tuple[str, ParseOptions]) -> SqlSummary:
         slices=lineage.slices,
         calls=lineage.calls,
         code=code,
+        has_first_day_heading=has_first_day_heading(job[0]),
     )
 
 

@@ -84,7 +84,7 @@ def _findings(draft: NodeDraft, *, has_inputs: bool) -> Iterator[Finding]:
                 Condition(text)
         except DwdepsError as error:
             yield settings.finding(f"{path[-1]}: {error.message}", *path)
-    if _late_names_in(draft.sql or "", draft) & after_pass:
+    if after_pass and _late_names_in(draft.sql or "", draft) & after_pass:
         yield settings.finding("Only `while` can use ${result}, after each pass.", "loop")
 
 

@@ -22,7 +22,10 @@ _NOT_CODE = re.compile(
 
 
 def fingerprint_of(draft: NodeDraft) -> str:
-    """Return an empty text for a node that makes no data and decides nothing."""
+    """Add its settings to the draft's `code`, and return the digest of that.
+
+    Return an empty text for a node that makes no data and decides nothing.
+    """
     control = {key: draft.own[key] for key in CONTROL_KEYS if draft.own.get(key)}
     if not (draft.kind.runs_code or control):
         return ""
@@ -40,7 +43,8 @@ def fingerprint_of(draft: NodeDraft) -> str:
     known = [dag_args.get("user_defined_macros"), dag_args.get("params"), args.get("params")]
     if used := _used_by_jinja(known, f"{draft.sql} {settings}" if any(known) else ""):
         parts.add(json_digest(used, parameters))
-    return digest_of(sorted(parts))
+    draft.code = sorted(parts)
+    return digest_of(draft.code)
 
 
 def script_code(text: str, path: str, parameters: Parameters) -> list[str]:

@@ -69,7 +69,7 @@ class _Writer:
 
     @property
     def is_called_setup(self) -> bool:
-        return is_called_setup(self.node.files.file, self.node.sql or "", self.table)
+        return self.node.has_first_day_heading or is_called_setup(self.node.files.file, self.table)
 
     @cached_property
     def may_be_setup(self) -> bool:
@@ -99,7 +99,9 @@ class TableWriters:
         for writer in self._all_writers():
             node = writer.node
             # A broken file does not run anyway, and what it does is only partly known.
-            is_read = node.sql or (node.changes and "script" in node.own and not node.has_last_word)
+            is_read = node.text or (
+                node.changes and "script" in node.own and not node.has_last_word
+            )
             if not is_read or node.possible_outputs or self._is_confirmed(node.files.file):
                 continue
             is_alone = len(self._writers[writer.last_part]) == 1

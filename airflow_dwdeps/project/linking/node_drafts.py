@@ -91,7 +91,11 @@ class NodeDraft:
     findings: list[Finding]
     id: str = ""
     kind: NodeKind = NodeKind.SQL
-    sql: str | None = None
+    # That of its SQL file. Whatever looks into it must take it from `sql`.
+    text: str | None = None
+    # Whether more of that text counts than its summary shows, so that no edit to it is minor.
+    depends_on_text: bool = False
+    has_first_day_heading: bool = False
     script: str | None = None
     # The other files that its script runs, sources, imports or sends.
     script_files: Sequence[str] = ()
@@ -120,6 +124,11 @@ class NodeDraft:
     # The digests of the texts that it runs, from which its fingerprint is made.
     code: list[str] = field(default_factory=list)
     writing_calls: Sequence[str] = ()
+
+    @property
+    def sql(self) -> str | None:
+        self.depends_on_text = True
+        return self.text
 
     @property
     def timing(self) -> Timing:
@@ -203,7 +212,8 @@ def _refuse(draft: NodeDraft, message: str) -> None:
 
 def fill(draft: NodeDraft, sql: SqlFile | None) -> SqlSummary:
     """Add all that follows from the node's own files. Return its SQL's tables, less exclusions."""
-    draft.sql, summary = sql or (None, _EMPTY_SUMMARY)
+    draft.text, summary = sql or (None, _EMPTY_SUMMARY)
+    draft.has_first_day_heading = bool(draft.text) and summary.has_first_day_heading
     if excluded := draft.own.get("exclude_inputs"):
         summary = summary.without_inputs(excluded, draft.settings.parse_options.namespace)
     parsed = draft.settings.values.get("auto_parse", True)

@@ -94,7 +94,7 @@ class Wiring:
             passes_through=draft.passes_through,
             file=draft.files.file,
             settings_file=draft.files.yaml[0] if draft.files.yaml else None,
-            sql=draft.sql,
+            sql=draft.text,
             jinja=parse_options.jinja,
             script=draft.script,
             sync=draft.sync,

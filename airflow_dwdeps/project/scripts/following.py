@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +12,7 @@ from pathlib import Path
 from airflow_dwdeps.engines.rendering import SKYNET, shell_arguments
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.lineage.files import decode_sql
-from airflow_dwdeps.project.files.discovery import FileRules, walk
+from airflow_dwdeps.project.files.discovery import files_by_name
 from airflow_dwdeps.project.files.sources import Sources
 from airflow_dwdeps.project.scripts.marks import UNKNOWN, Marks, TooLongError
 from airflow_dwdeps.project.scripts.trace import ROOT, FindFile, Found, Trace
@@ -28,9 +27,13 @@ class ProjectFiles:
 
     def __init__(self, root: Path, sources: Sources) -> None:
         self._root, self.sources = root, sources
+        self.found: set[str] = set()
+        # For each name that was searched for, the files that have it.
+        self.searched: dict[str, Sequence[str]] = {}
 
     def find(self, encoding: str, path: str, folder: str) -> Found | None:
         if file := self._path(path, folder):
+            self.found.add(file)
             # A client runs a file whose comments are in another encoding, and Latin-1 reads any.
             for each in (encoding, "latin-1"):
                 with suppress(DwdepsError):
@@ -53,17 +56,14 @@ class ProjectFiles:
             return len(shared), posixpath.dirname(file) == folder
 
         # Else it is the one file whose path ends most like it.
-        ranked = sorted(self._by_name.get(wanted[0], ()), key=fit, reverse=True)
+        self.searched[wanted[0]] = self._by_name.get(wanted[0], ())
+        ranked = sorted(self.searched[wanted[0]], key=fit, reverse=True)
         is_clear = len(ranked) == 1 or (ranked and fit(ranked[0]) > fit(ranked[1]))
         return ranked[0] if is_clear else None
 
     @cached_property
     def _by_name(self) -> Mapping[str, Sequence[str]]:
-        found = defaultdict(list)
-        for listing in walk(self._root, FileRules(extensions=("",))):
-            for name in listing.files:
-                found[name].append(listing.path + name)
-        return found
+        return files_by_name(self._root)
 
 
 def follow(script: Found, find: FindFile, parameters: Parameters | None) -> Trace:
