@@ -80,7 +80,16 @@ class Graph(Generic[_V, _L]):
 def cyclic_components(
     starts: Iterable[_V], successors: Callable[[_V], Collection[_V]]
 ) -> Iterator[list[_V]]:
-    """Yield each strongly connected component that holds a loop, by Tarjan's algorithm."""
+    """Yield each strongly connected component that holds a loop."""
+    for members in components(starts, successors):
+        if len(members) > 1 or members[0] in successors(members[0]):
+            yield members
+
+
+def components(
+    starts: Iterable[_V], successors: Callable[[_V], Collection[_V]]
+) -> Iterator[list[_V]]:
+    """Yield each strongly connected component after all that it leads to, by Tarjan's algorithm."""
     low: dict[_V, int] = {}
     unassigned: list[_V] = []
     for start in starts:
@@ -108,8 +117,7 @@ def cyclic_components(
                 del unassigned[index:]
                 for member in members:
                     low[member] = _DONE
-                if len(members) > 1 or vertex in successors(vertex):
-                    yield members
+                yield members
 
 
 def shortest_path(

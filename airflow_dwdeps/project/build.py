@@ -13,6 +13,7 @@ from airflow_dwdeps.model.project import Code, Finding, Node, Project, Workflow,
 from airflow_dwdeps.model.whole_tables import dated_whole_tables
 from airflow_dwdeps.progress import counting
 from airflow_dwdeps.project.analysis.handwritten_dags import HandwrittenDag
+from airflow_dwdeps.project.answers import Answers
 from airflow_dwdeps.project.cache.snapshots import Basis
 from airflow_dwdeps.project.cache_store import Cache
 from airflow_dwdeps.project.definitions.catalog import Catalog
@@ -94,8 +95,9 @@ def build(
     history.put_rebuilds_first(producers)
     references = DagReferences(drafts, handwritten)
     accepted = AcceptedErrors(settings.values.get("accept", {}))
-    slices = Slices(everyone, producers, cache, catalog.layout_of)
-    wiring = Wiring(producers, references, ExternalTables(settings), accepted, cache, slices.of)
+    answers = Answers(cache)
+    slices = Slices(everyone, producers, answers, catalog.layout_of)
+    wiring = Wiring(producers, references, ExternalTables(settings), accepted, answers, slices.of)
     wiring.open_nodes.update(with_open_inputs, history.replacing_nodes(), slices.open_nodes)
     wiring.open_nodes.update(moved)
     # What a sync job's tables are called depends on which other nodes use its connections.

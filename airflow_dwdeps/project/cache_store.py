@@ -36,6 +36,7 @@ _COMMIT_HASH = re.compile("[0-9a-f]{40,64}")
 _CODE = (
     "errors.py",
     "graphs.py",
+    "progress.py",
     "engines/**/*.py",
     "model/**/*.py",
     "project/**/*.py",

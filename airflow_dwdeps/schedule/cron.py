@@ -183,8 +183,12 @@ def _opening(cron: str, timezone: str, start: datetime) -> tuple[datetime, ...]:
     Usually that is just one run. A start near a clock change can give runs at other times first.
     """
     crontab, tz = read_crontab(cron), zone(timezone)
-    if crontab.every_hour and airflow_follows_the_clock():
-        return (Schedule(cron, timezone).after(start - TICK),)
+    if crontab.every_hour:
+        first = Schedule(cron, timezone).after(start - TICK)
+        # Airflow's version is slow to look up, and matters only around a clock change.
+        offsets = _offsets(tz, start.date()) | _offsets(tz, first.date())
+        if len(offsets) == 1 or airflow_follows_the_clock():
+            return (first,)
     following = _step(crontab, tz, start, crontab.after)
     # The start is a run if a step back from the following one leads to it.
     wall = following.astimezone(tz).replace(tzinfo=None)

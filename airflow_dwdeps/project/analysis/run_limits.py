@@ -19,20 +19,23 @@ from airflow_dwdeps.project.analysis.task_graph import (
     TaskGraph,
     looks_ahead,
 )
+from airflow_dwdeps.project.answers import Answers
 from airflow_dwdeps.schedule.cron import Schedule
 from airflow_dwdeps.schedule.sample_days import sample_days, sample_times
 
 
 class RunLimits:
-    def __init__(self, graph: TaskGraph, vertices: Sequence[TaskKey]) -> None:
+    def __init__(self, graph: TaskGraph, vertices: Sequence[TaskKey], answers: Answers) -> None:
         self._graph = graph
         self._hops = [(v, up, hop) for v in vertices for up, hop in graph.links(v) if hop]
-        ahead = [(vertex, hop) for vertex, _, hop in self._hops if looks_ahead(hop)]
+        ahead = [
+            (vertex, hop) for vertex, _, hop in self._hops if answers.of(bool, looks_ahead, hop)
+        ]
         # Only an offset can point to a later day. Modes stop at the end of the reader's day.
-        self._days_ahead = any(isinstance(hop.by, str) for _, hop in ahead)
+        self.has_offsets_ahead = any(isinstance(hop.by, str) for _, hop in ahead)
         self._late = Graph(vertices, graph.links).downstream(vertex for vertex, _ in ahead)
         self.due_times = DueTimes(
-            graph, self._late.__contains__, has_offsets_ahead=self._days_ahead
+            graph, self._late.__contains__, has_offsets_ahead=self.has_offsets_ahead
         )
 
     def late(self, workflow: Workflow) -> tuple[str, ...]:
@@ -45,7 +48,7 @@ class RunLimits:
         if (
             not schedule
             or run not in self._late
-            or (schedule.at_most_daily and not self._days_ahead)
+            or (schedule.at_most_daily and not self.has_offsets_ahead)
         ):
             return 1
 

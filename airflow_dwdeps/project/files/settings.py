@@ -118,6 +118,11 @@ class Settings:
         ]
 
     @property
+    def repeats_appends(self) -> bool:
+        """Whether `rerun: always` is written out, and not only the default."""
+        return self.values.get("rerun") == "always"
+
+    @property
     def promise(self) -> Promise | None:
         ready_by = self.values.get("ready_by")
         return Promise(ready_by, self.values.get("warn_before", WARN_BEFORE)) if ready_by else None

@@ -12,8 +12,8 @@ from airflow_dwdeps.model.needs import Need
 from airflow_dwdeps.model.node import NodeKind
 from airflow_dwdeps.model.project import Code, Finding, Input, Node, check_arguments, in_order
 from airflow_dwdeps.model.slices import Drift, Read, Write
-from airflow_dwdeps.project.analysis.schedule_mismatches import Problem, Side, rule_problems
-from airflow_dwdeps.project.cache_store import Cache, digest
+from airflow_dwdeps.project.analysis.schedule_mismatches import Problem, rule_problems
+from airflow_dwdeps.project.answers import Answers
 from airflow_dwdeps.project.linking.accepted import AcceptedErrors
 from airflow_dwdeps.project.linking.control import control_of
 from airflow_dwdeps.project.linking.dag_references import DagReferences, side_of
@@ -25,6 +25,7 @@ from airflow_dwdeps.project.linking.workflow_drafts import WorkflowDraft
 from airflow_dwdeps.schedule.matching import Mode, Rule
 
 _PREVIOUS = Rule(Mode.PREVIOUS)
+_Problems = list[Problem]
 
 
 class NodeSlices(NamedTuple):
@@ -44,13 +45,12 @@ class Wiring:
         references: DagReferences,
         external: ExternalTables,
         accepted: AcceptedErrors,
-        cache: Cache,
+        answers: Answers,
         slices_of: Callable[[NodeDraft, Sequence[Input]], NodeSlices],
     ) -> None:
         self._slices_of = slices_of
         self._accepted = accepted
-        self._cache = cache
-        self._problems: dict[tuple[object, ...], list[Problem]] = {}
+        self._answers = answers
         self._producers = producers
         self._references = references
         self._external = external
@@ -118,7 +118,7 @@ class Wiring:
             promise=settings.promise,
             alerts=settings.alerts,
             rerun=settings.values.get("rerun", "always"),
-            repeats_appends=settings.values.get("rerun") == "always",
+            repeats_appends=settings.repeats_appends,
             writes=slices.writes,
             reads=slices.reads,
             scratch_tables=slices.scratch_tables,
@@ -204,21 +204,10 @@ class Wiring:
             )
             problems = [(Code.MISSING_PRODUCER, message)]
         elif theirs.schedule and (ours.schedule or ours.manual):
-            problems = self._rule_problems(rule, need.sequential, side_of(maker), side_of(reader))
+            question = rule, need.sequential, side_of(maker), side_of(reader)
+            problems = self._answers.of(_Problems, rule_problems, *question)
         reader.findings += [request.finding(code, f"{maker.id}: {text}") for code, text in problems]
         return need if theirs.schedule else None
-
-    def _rule_problems(
-        self, rule: Rule, sequential: bool, theirs: Side, ours: Side
-    ) -> list[Problem]:
-        """Comparing two schedules takes a millisecond, so the result is cached."""
-        question = rule, sequential, theirs, ours
-        if (problems := self._problems.get(question)) is None:
-            key = digest(repr(question).encode())
-            if (stored := self._cache.get(key)) is None:
-                self._cache.put(key, stored := rule_problems(*question))
-            problems = self._problems[question] = [(Code(code), text) for code, text in stored]
-        return problems
 
     def _past(self, draft: NodeDraft) -> tuple[Need, ...]:
         if not draft.own.get("depends_on_past"):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import lru_cache
 from itertools import combinations
 
 from airflow_dwdeps.model.hops import Hop
 from airflow_dwdeps.model.project import Code, Finding, Input
 from airflow_dwdeps.model.slices import Extent, Read, Write, WriteKind
 from airflow_dwdeps.model.timing import Timing
+from airflow_dwdeps.project.answers import Answers
 from airflow_dwdeps.project.linking.history import waits_for
 from airflow_dwdeps.project.linking.node_drafts import NodeDraft
 from airflow_dwdeps.project.linking.producers import Producers
@@ -86,7 +86,7 @@ def _is_ordered(
 
 
 def overwritten_first(
-    draft: NodeDraft, inputs: Sequence[Input], writers: Writers
+    draft: NodeDraft, inputs: Sequence[Input], writers: Writers, answers: Answers
 ) -> Iterator[Finding]:
     """Report each input that asks for an instance of a whole table which is always gone by then."""
     for request, resolved in zip(draft.requests, inputs, strict=True):
@@ -95,7 +95,9 @@ def overwritten_first(
             writing = writers.of[maker].get(resolved.name) if maker and maker is not draft else None
             if not (writing and writing.write.is_dated_whole):
                 continue
-            if _is_always_gone(need.rule, need.timing, draft.timing, need.sequential):
+            if answers.of(
+                bool, _is_always_gone, need.rule, need.timing, draft.timing, need.sequential
+            ):
                 message = (
                     f"{need.upstream} replaces all of {resolved.name} on each run, and its next "
                     f"run always comes before this node could read what {need.rule} chooses. Write "
@@ -105,7 +107,6 @@ def overwritten_first(
                 yield request.finding(Code.NEVER_MATCHES, message)
 
 
-@lru_cache(maxsize=1024)
 def _is_always_gone(rule: Rule, writer: Timing, reader: Timing, sequential: bool) -> bool:
     theirs, ours = writer.schedule, reader.schedule
     if not (theirs and ours) or rule.mode is Mode.LATEST:

@@ -12,9 +12,10 @@ from airflow_dwdeps.lineage.slice_facts import TableScan
 from airflow_dwdeps.model.instances import TaskKey
 from airflow_dwdeps.model.project import Input
 from airflow_dwdeps.model.slices import Drift, Extent, Read, Write, WriteKind
+from airflow_dwdeps.project.answers import Answers
 from airflow_dwdeps.project.linking.node_drafts import NodeDraft
 from airflow_dwdeps.project.slices.days import DayColumns, Setting, mentions, periods_read
-from airflow_dwdeps.project.slices.writes import Answers, Writers, setting_of
+from airflow_dwdeps.project.slices.writes import Writers, setting_of
 from airflow_dwdeps.schedule.periods import BUSINESS_DAY, MONTH_TO_DATE, Period, last_days
 from airflow_dwdeps.schedule.zones import TICK, resolve, zone
 
@@ -104,7 +105,7 @@ class Readers:
 def _gathers_days(maker: NodeDraft, write: Write) -> bool:
     """Tell whether later instances add to the table. Undated ones that may repeat are all alike."""
     if write.kind in (WriteKind.APPEND, WriteKind.CUMULATIVE):
-        return write.is_dated or maker.settings.values.get("rerun") != "always"
+        return write.is_dated or not maker.settings.repeats_appends
     return write.kind is WriteKind.MERGE and write.is_dated
 
 

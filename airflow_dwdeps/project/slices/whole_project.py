@@ -9,22 +9,26 @@ from airflow_dwdeps.lineage.model import Origin
 from airflow_dwdeps.lineage.names import split_name
 from airflow_dwdeps.model.project import Input
 from airflow_dwdeps.model.slices import Extent, Read
-from airflow_dwdeps.project.cache_store import Cache
+from airflow_dwdeps.project.answers import Answers
 from airflow_dwdeps.project.linking.node_drafts import NodeDraft, Request
 from airflow_dwdeps.project.linking.producers import Producers
 from airflow_dwdeps.project.linking.wiring import NodeSlices
 from airflow_dwdeps.project.slices import findings
 from airflow_dwdeps.project.slices.audits import audits_of
 from airflow_dwdeps.project.slices.reads import Readers, drift_of
-from airflow_dwdeps.project.slices.writes import Answers, LayoutOf, Writers, scratch_tables
+from airflow_dwdeps.project.slices.writes import LayoutOf, Writers, scratch_tables
 from airflow_dwdeps.schedule.periods import overlap, sample_times
 
 
 class Slices:
     def __init__(
-        self, drafts: Sequence[NodeDraft], producers: Producers, cache: Cache, layout_of: LayoutOf
+        self,
+        drafts: Sequence[NodeDraft],
+        producers: Producers,
+        answers: Answers,
+        layout_of: LayoutOf,
     ) -> None:
-        answers = Answers(cache)
+        self._answers = answers
         self._writers = Writers(drafts, answers, layout_of)
         self._readers = Readers(self._writers, answers)
         self._makers = Counter(output.name for draft in drafts for output, _ in draft.outputs)
@@ -41,7 +45,7 @@ class Slices:
         draft.findings += [
             *findings.not_repeatable(draft, writes),
             *findings.reads_itself(draft, self._writers, reads),
-            *findings.overwritten_first(draft, inputs, self._writers),
+            *findings.overwritten_first(draft, inputs, self._writers, self._answers),
         ]
         scratch = tuple(sorted(scratch_tables(draft)))
         cleaned = list(self._cleaned(draft, reads))

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from airflow_dwdeps.graphs import reachable
@@ -14,33 +13,13 @@ from airflow_dwdeps.lineage.names import split_name
 from airflow_dwdeps.lineage.slice_facts import Rows, TableKey, TableLayout, TableWrite
 from airflow_dwdeps.model.external import partition_columns
 from airflow_dwdeps.model.slices import Write, WriteKind, interval_at
-from airflow_dwdeps.project.cache_store import Cache, digest
+from airflow_dwdeps.project.answers import Answers
 from airflow_dwdeps.project.linking.node_drafts import NodeDraft
 from airflow_dwdeps.project.slices.days import DayColumns, Setting, day_columns
 from airflow_dwdeps.schedule.periods import BUSINESS_DAY, Period, overlap, sample_times
 from airflow_dwdeps.schedule.zones import DAY, resolve, zone
 
-_T = TypeVar("_T")
 LayoutOf = Callable[[str], TableLayout]
-
-
-class Answers:
-    """Remembers what was worked out, in the cache too: many nodes have the same conditions."""
-
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
-        self._known: dict[tuple[object, ...], Any] = {}
-
-    def of(self, kind: Any, work: Callable[..., _T], *question: object) -> _T:
-        """Return `work(*question)`, whose type is `kind`."""
-        if (work, question) not in self._known:
-            key = digest(repr((work.__name__, question)).encode())
-            if stored := self._cache.get(key):
-                answer = msgspec.convert(stored[0], kind)
-            else:
-                self._cache.put(key, [answer := work(*question)])
-            self._known[work, question] = answer
-        return cast(_T, self._known[work, question])
 
 
 class Writing(NamedTuple):
