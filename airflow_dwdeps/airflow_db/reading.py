@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow.jobs.job import most_recent_job
 from airflow.models.backfill import Backfill as BackfillModel
+from airflow.models.dag import DagModel
 from airflow.models.dag_version import DagVersion
 from airflow.models.dagrun import DagRun
 from airflow.models.pool import Pool
@@ -17,7 +18,7 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.models.variable import Variable
 from airflow.models.xcom import XComModel
 from sqlalchemy import Text, and_, case, cast, false, func, or_, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from airflow_dwdeps.airflow_db import dags
 from airflow_dwdeps.airflow_db.compat import EarlierTry, of_earlier_tries
@@ -63,15 +64,16 @@ class Reader:
         # The runs that have been read, by primary key.
         self._runs: dict[int, Run] = {}
 
-    def runs(self, dag_ids: Collection[str]) -> Iterator[Run]:
+    def runs(self, dag_ids: Collection[str], *, newest_only: bool = False) -> Iterator[Run]:
         run, backfill = DagRun, BackfillModel
+        is_wanted = run.id.in_(_newest_runs(dag_ids)) if newest_only else among(run.dag_id, dag_ids)
         query = (
             select(run.id, run.dag_id, run.run_id, run.run_type, run.state, run.logical_date)
             .add_columns(run.run_after, run.created_at, run.created_dag_version_id, run.conf)
             .add_columns(run.backfill_id, backfill.is_paused, backfill.completed_at)
             .add_columns(backfill.max_active_runs)
             .outerjoin(backfill, backfill.id == run.backfill_id)
-            .where(among(run.dag_id, dag_ids))
+            .where(is_wanted)
             .order_by(run.run_after, run.id)
         )
         rows = self.session.execute(query).all()
@@ -270,6 +272,13 @@ class Reader:
         runs = [self._runs[pk] for pk in run_pks]
         dag_ids, run_ids = {run.dag_id for run in runs}, {run.run_id for run in runs}
         return and_(among(table.dag_id, dag_ids), among(table.run_id, run_ids))
+
+
+def _newest_runs(dag_ids: Collection[str]) -> Any:
+    run = aliased(DagRun)
+    own = select(run.id).where(run.dag_id == DagModel.dag_id)
+    newest = own.order_by(run.run_after.desc(), run.id.desc()).limit(1)
+    return select(newest.scalar_subquery()).where(among(DagModel.dag_id, dag_ids))
 
 
 def _with_runs(table: Any) -> Any:

@@ -7,14 +7,16 @@ error, which wait for nothing because they fail at once, and the tables that no 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
-from airflow_dwdeps.graphs import Graph, reachable
+from airflow_dwdeps.graphs import reachable
 from airflow_dwdeps.model.card_reader import InputCard, Producer
 from airflow_dwdeps.model.finding_groups import hides_inputs
-from airflow_dwdeps.model.instances import InstanceGraph, Link, TaskKey
+from airflow_dwdeps.model.instances import InstanceGraph, TaskKey
 from airflow_dwdeps.model.table_users import TableUsers
 from airflow_dwdeps.operations.context import RequestContext
 from airflow_dwdeps.operations.state.dag_index import Index
@@ -28,31 +30,48 @@ SUSPECTED = "may write it"
 
 
 class LineageLink(NamedTuple):
-    upstream: TaskKey
-    rule: str
+    # Modes or offsets.
+    rules: list[str]
     # True if it comes from a node's input, not from a check or a hand-written edge. `dwdeps graph`
     # follows only these.
     is_input: bool
 
 
 class LineageIndex:
+    """It is made anew whenever a DAG changes, so each part waits until a request needs it."""
+
     def __init__(self, index: Index) -> None:
-        tasks = {key: index.dag(key[0]).task(key[1] or "") for key in index.graph.tasks}
+        # A strong reference would keep the graph, and so this index, in `_LINEAGES` for ever.
+        self._awaited: InstanceGraph = proxy(index.graph)
+        tasks = {key: index.dag(key[0]).task(key[1]) for key in index.graph.tasks if key[1]}
         self.nodes = {key: task.node for key, task in tasks.items() if task.node}
         self._keys = defaultdict(list)
         for key, node in self.nodes.items():
             self._keys[node.id].append(key)
-        self.users = TableUsers(self.nodes, self.upstreams_of)
         # The nodes whose files cannot be read, so that they may have further inputs.
         self.unread = [key for key in self.nodes if hides_inputs(tasks[key].findings)]
         # The zones of the DAGs that have a node or a check, and the one that most tasks have.
         zones = Counter(index.dag(t.dag_id).timezone for t in tasks.values() if t.node or t.wait)
         self.timezones = set(zones)
         self.timezone = max(sorted(zones), key=zones.__getitem__, default="UTC")
-        links = {key: self._links(key, index.graph.links(key)) for key in tasks}
-        self.graph = Graph(links, lambda key: links.get(key, ()))
-        # The DAGs that some task depends on, whether or not they exist.
-        self.dag_ids = frozenset(link.upstream[0] for each in links.values() for link in each)
+        self.upstreams = cache(self._find_upstreams)
+
+    @cached_property
+    def users(self) -> TableUsers[TaskKey]:
+        return TableUsers(self.nodes, self.upstreams_of)
+
+    @cached_property
+    def dag_ids(self) -> frozenset[str]:
+        """The DAGs that some task depends on, whether or not they exist."""
+        awaited = (
+            link.upstream for key in self._awaited.tasks for link in self._awaited.links(key)
+        )
+        return frozenset(dag_id for dag_id, _ in chain(awaited, self._input_readers))
+
+    def readers(self, key: TaskKey) -> dict[TaskKey, LineageLink]:
+        waiting = (reader for reader, _ in self._awaited.reader_links(key))
+        readers = chain(waiting, self._input_readers.get(key, ()))
+        return {reader: self.upstreams(reader)[key] for reader in readers}
 
     def producers_of(self, item: InputCard) -> list[Producer]:
         """Return an input's producers, and the broken nodes that may be."""
@@ -62,16 +81,28 @@ class LineageIndex:
     def upstreams_of(self, item: InputCard) -> dict[TaskKey, str]:
         return {each.key: each.node for each in self.producers_of(item)}
 
-    def _links(self, key: TaskKey, awaited: Iterable[Link]) -> list[LineageLink]:
+    def _producers(self, key: TaskKey) -> Iterator[Producer]:
+        for item in self.nodes[key].inputs if key in self.nodes else ():
+            yield from self.producers_of(item)
+
+    @cached_property
+    def _input_readers(self) -> dict[TaskKey, list[TaskKey]]:
+        found = defaultdict(list)
+        for key in self.nodes:
+            for producer in self._producers(key):
+                found[producer.key].append(key)
+        return found
+
+    def _find_upstreams(self, key: TaskKey) -> dict[TaskKey, LineageLink]:
         """Return what Airflow waits for, and then the other producers of its inputs."""
-        inputs = self.nodes[key].inputs if key in self.nodes else ()
-        produced = [(p.key, p.rule) for item in inputs for p in self.producers_of(item)]
-        found = [(link.upstream, link.rule) for link in awaited]
-        producers, upstreams = dict(produced), dict(found)
-        found += [(other, rule) for other, rule in produced if other not in upstreams]
-        return [
-            LineageLink(other, rule, other in producers) for other, rule in dict.fromkeys(found)
-        ]
+        produced = [(each.key, each.rule) for each in self._producers(key)]
+        edges = [(link.upstream, link.rule) for link in self._awaited.links(key)]
+        producers, awaited = dict(produced), dict(edges)
+        edges += [(other, rule) for other, rule in produced if other not in awaited]
+        found = {other: LineageLink([], other in producers) for other, _ in edges}
+        for other, rule in dict.fromkeys(edges):
+            found[other].rules.append(rule)
+        return found
 
 
 # The index keeps its graph until a DAG changes.
@@ -84,25 +115,23 @@ def lineage_of(index: Index) -> LineageIndex:
     return _LINEAGES[index.graph]
 
 
-def neighbours(
-    context: RequestContext, key: TaskKey, side: Side
-) -> list[tuple[TaskKey, LineageLink]]:
+def neighbours(context: RequestContext, key: TaskKey, side: Side) -> dict[TaskKey, LineageLink]:
     """Return a task's direct neighbours on one side, each with the link to it.
 
     Readers in DAGs that the viewer may not read are left out. Upstreams are not, because the task's
     own card names them anyway.
     """
-    graph, visible = lineage_of(context.index).graph, context.visible
+    lineage, visible = lineage_of(context.index), context.visible
     if visible.hides(key[0]):
-        return []
+        return {}
     if side == "upstream":
-        return [(link.upstream, link) for link in graph.links(key)]
-    return [
-        (reader, link)
-        for reader, link in graph.reader_links(key)
+        return lineage.upstreams(key)
+    return {
+        reader: link
+        for reader, link in lineage.readers(key).items()
         # A whole run is shown only where something waits for it.
         if reader[0] in visible and (reader[1] or neighbours(context, reader, side))
-    ]
+    }
 
 
 def reach(
@@ -114,7 +143,7 @@ def reach(
     """
 
     def step(key: TaskKey) -> list[TaskKey]:
-        found = neighbours(context, key, side)
+        found = neighbours(context, key, side).items()
         return [other for other, link in found if link.is_input or not inputs_only]
 
     if not isinstance(centre, str):

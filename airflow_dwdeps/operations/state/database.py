@@ -47,7 +47,7 @@ class Health(NamedTuple):
 class Database(Protocol):
     """A method that takes `keys` may answer for further tasks too."""
 
-    def runs(self, dag_ids: Collection[str]) -> Iterable[Run]:
+    def runs(self, dag_ids: Collection[str], *, newest_only: bool = False) -> Iterable[Run]:
         """Return all runs of these DAGs without their tasks, the oldest first."""
 
     def active_run_dag_ids(self) -> Collection[str]:

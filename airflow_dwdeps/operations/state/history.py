@@ -72,6 +72,14 @@ class History:
             self.load_runs([dag_id])
         return self._runs[dag_id]
 
+    def newest_runs(self, dag_ids: Collection[str]) -> dict[str, Run]:
+        """Return each DAG's newest run, without reading its others."""
+        found = {}
+        for run in self._db.runs(dag_ids, newest_only=True):
+            run.load_fully = self._load_fully
+            found[run.dag_id] = self.by_pk.setdefault(run.pk, run)
+        return found
+
     def run_of(self, row: Row) -> Run | None:
         """Return the run that a row of a results list stands for."""
         runs = self.runs(row.dag_id)

@@ -82,20 +82,20 @@ def rules_by_neighbour(
     context: RequestContext, key: TaskKey, side: Side
 ) -> dict[TaskKey, list[str]]:
     """Return the direct neighbours, sorted, each with the modes or offsets of its edges."""
-    rules = defaultdict(set)
-    for other, link in neighbours(context, key, side):
-        rules[other].add(link.rule)
-    return {other: sorted(rules[other]) for other in sorted(rules, key=full_name)}
+    links = neighbours(context, key, side)
+    return {other: sorted(links[other].rules) for other in sorted(links, key=full_name)}
 
 
 def describe(context: RequestContext, keys: Iterable[TaskKey]) -> dict[TaskKey, DescribedJson]:
     """Return for each task its name and its state in the newest run of its DAG."""
     keys = list(keys)
     history, dag_ids = context.history, {d for d, _ in keys if d in context.visible}
-    history.load_runs(dag_ids)
-    # The newest run comes last.
-    runs = {run.dag_id: run for each in dag_ids for run in history.runs(each).by_id.values()}
-    history.load_tasks(dict.fromkeys(runs.values()))
+    runs = history.newest_runs(dag_ids)
+    wanted = defaultdict(list)
+    for dag_id, task_id in keys:
+        if task_id and dag_id in runs:
+            wanted[runs[dag_id]].append(task_id)
+    history.load_tasks(wanted)
     return {
         key: {**vertex(context, key), "last_run": _last_run(context, key, runs.get(key[0]))}
         for key in keys

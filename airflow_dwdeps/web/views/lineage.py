@@ -135,10 +135,10 @@ class _Drawing:
                 for key, steps in reached[side].items()
             }
         for key in self.tasks:
-            for upstream, link in neighbours(context, key, "upstream"):
+            for upstream, link in neighbours(context, key, "upstream").items():
                 if upstream in self.tasks and upstream != key:
                     words = self.edges[_id(upstream), _id(key)]
-                    words += [link.rule, *self._slice_words(upstream, key)]
+                    words += [*link.rules, *self._slice_words(upstream, key)]
         for key in reached["upstream"]:
             self._add_tables_of(key)
         if isinstance(centre, str):
