@@ -50,10 +50,10 @@ class AirflowPlanStore:
         return [dag_id for dag_id, types in rows if types is not None and "backfill" not in types]
 
     def audit_entries(
-        self, plan_id: str | None = None, *, since: datetime | None = None
+        self, plan_ids: Collection[str] = (), *, since: datetime | None = None
     ) -> list[AuditEntry]:
         query = select(Log.event, Log.owner, Log.dttm, Log.dag_id, Log.run_id, Log.extra)
-        query = query.where(_IS_OURS, Log.dttm >= since if since else _PLAN_ID.in_([plan_id]))
+        query = query.where(_IS_OURS, Log.dttm >= since if since else among(_PLAN_ID, plan_ids))
         return [_entry(row) for row in self._session.execute(query.order_by(Log.id))]
 
     def recent_plans(self, dag_ids: Collection[str], limit: int) -> list[str]:

@@ -128,7 +128,7 @@ def post_plan(
         )
     request = replace(_request(context, body), reason=body.reason)
     store.wait_for_other_plans()
-    if store.audit_entries(body.id):
+    if store.audit_entries([body.id]):
         return {"id": body.id, "applied": False}
     plan = make_plan(context, store, actor, request)
     answer = preview(context, plan, body.id)
@@ -186,7 +186,7 @@ def post_override(
 def _request(context: RequestContext, query: PlanQuery) -> PlanRequest:
     if query.command != "repair" and not ((query.dag_id or query.node) and query.first):
         raise HTTPException(400, f"A {query.command} needs first, and dag_id or node.")
-    nodes = {key for name in query.node for key in tasks_named(context, name)}
+    nodes = set(tasks_named(context, query.node))
     if query.dag_id and query.task_id:
         nodes.add((query.dag_id, existing_task(context, query.dag_id, query.task_id).task_id))
     elif query.dag_id:
@@ -218,7 +218,7 @@ def _request(context: RequestContext, query: PlanQuery) -> PlanRequest:
         tuple(sorted(name.lower() for name in tables)),
         query.parallel,
         again=query.again,
-        excluded=tuple(key for name in query.exclude for key in tasks_named(context, name)),
+        excluded=tuple(tasks_named(context, query.exclude)),
         outdated=query.outdated and query.command == "repair",
     )
 

@@ -17,7 +17,7 @@ from airflow_dwdeps.operations.status.rule import is_at_work
 def plan_cancel(
     context: RequestContext, store: PlanStore, actor: Actor, plan_id: str, reason: str
 ) -> Plan:
-    entries = entries_of(context, store, plan_id)
+    entries = entries_of(context, store, [plan_id])[plan_id]
     # A task belongs to the plan that started it last.
     owners = {
         (entry.dag_id, entry.run_id, task_id): entry.plan_id

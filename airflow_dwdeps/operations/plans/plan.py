@@ -186,9 +186,9 @@ class PlanStore(Protocol):
         """Return those of the DAGs whose `allowed_run_types` has no backfills."""
 
     def audit_entries(
-        self, plan_id: str | None = None, *, since: datetime | None = None
+        self, plan_ids: Collection[str] = (), *, since: datetime | None = None
     ) -> list[AuditEntry]:
-        """Return the entries of one plan and its cancels, or all since then, the oldest first."""
+        """Return the entries of these plans and their cancels, or all since then, oldest first."""
 
     def recent_plans(self, dag_ids: Collection[str], limit: int) -> list[str]:
         """Return the ids of the newest plans on these DAGs, then of older ones with open runs."""

@@ -8,7 +8,7 @@ from typing import TypedDict
 from airflow_dwdeps.model.dismissals import Dismissal
 from airflow_dwdeps.operations.context import RequestContext
 from airflow_dwdeps.operations.plans.plan import PlanStore
-from airflow_dwdeps.operations.plans.progress import PlanProgressJson, plan_summary
+from airflow_dwdeps.operations.plans.progress import PlanProgressJson, entries_of, summaries
 from airflow_dwdeps.operations.status.window import Window
 from airflow_dwdeps.schedule.zones import show, zone
 from airflow_dwdeps.web.lineage_graph import lineage_of
@@ -57,13 +57,14 @@ def activity(context: RequestContext, store: PlanStore, typed: str | None) -> Ac
     under_way = store.recent_plans([dag.dag_id for dag in context.visible], 0)
     recent = dict.fromkeys(each.plan_id for each in reversed(entries))
     plan_ids = list(dict.fromkeys([*under_way, *recent]))
+    listed = entries_of(context, store, plan_ids[:MAX_PLANS])
+    plans = summaries(context, listed.values())
 
     def local(at: datetime) -> str:
         return show(at.replace(microsecond=0), zone(name))
 
-    def plan(plan_id: str) -> PastPlanJson:
-        summary, cancel = plan_summary(context, store, plan_id), cancels.get(plan_id)
-        dag_ids = {each.dag_id for each in store.audit_entries(plan_id)}
+    def plan(summary: PlanProgressJson) -> PastPlanJson:
+        cancel, dag_ids = cancels.get(summary["id"]), {e.dag_id for e in listed[summary["id"]]}
         return {
             **summary,
             "at": local(datetime.fromisoformat(summary["at"])),
@@ -80,7 +81,7 @@ def activity(context: RequestContext, store: PlanStore, typed: str | None) -> Ac
         "since": local(since),
         "is_cut": len(plan_ids) > MAX_PLANS,
         # A run may still be open for other tasks, when the plan's own have ended.
-        "plans": [e for e in map(plan, plan_ids[:MAX_PLANS]) if e["id"] in recent or not e["done"]],
+        "plans": [plan(each) for each in plans if each["id"] in recent or not each["done"]],
         "dismissals": dismissals,
     }
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal, TypedDict
 
 from airflow_dwdeps.model.card_reader import FindingCard, FindingJson, InputCard
 from airflow_dwdeps.model.finding_groups import causes_first, with_causes
 from airflow_dwdeps.model.instances import TaskKey
-from airflow_dwdeps.model.names import did_you_mean, find_task
+from airflow_dwdeps.model.names import Candidates, did_you_mean, find_task
 from airflow_dwdeps.model.node import Output
 from airflow_dwdeps.model.slices import read_text, write_text
 from airflow_dwdeps.model.table_users import TableUsers
@@ -75,24 +75,21 @@ class NodeAnswer(DescribedJson):
 
 def task_named(context: RequestContext, typed: str) -> Task:
     """Return the task that `NODE` means, among those that the viewer may read."""
-    tasks: dict[TaskKey, Task] = {(t.dag_id, t.task_id): t for t in _readable_tasks(context)}
-    if key := find_task(typed, {key: task.node for key, task in tasks.items()}):
-        return tasks[key]
-    fix = did_you_mean(typed, {key: task.node for key, task in tasks.items() if not task.is_wait})
-    raise NotFound(
-        f"no DAG that you may read has a node {typed.strip()}",
-        fix or "Write workflow.node, or dag_id.task_id.",
-    )
+    if key := find_task(typed, _candidates(context)):
+        return context.index.dag(key[0]).task(key[1] or "")
+    raise _unknown(context, typed)
 
 
-def tasks_named(context: RequestContext, typed: str) -> list[TaskKey]:
-    """Return what `NODE` means or, failing that, the DAGs of a workflow, or one DAG.
+def tasks_named(context: RequestContext, names: Collection[str]) -> Iterator[TaskKey]:
+    """Yield what each `NODE` means or, failing that, the DAGs of a workflow, or one DAG.
 
     `sales.*` means the workflow even where a node is called `sales`.
     """
-    try:
-        task = task_named(context, typed)
-    except NotFound:
+    candidates = _candidates(context) if names else {}
+    for typed in names:
+        if key := find_task(typed, candidates):
+            yield key[0], context.index.dag(key[0]).task(key[1] or "").stands_for
+            continue
         name = typed.strip().removesuffix(".*").lower()
         dag_ids = {
             task.dag_id
@@ -100,9 +97,21 @@ def tasks_named(context: RequestContext, typed: str) -> list[TaskKey]:
             if name in (task.dag_id.lower(), task.name.removesuffix(f".{task.task_id}").lower())
         }
         if not dag_ids:
-            raise
-        return [(dag_id, None) for dag_id in sorted(dag_ids)]
-    return [(task.dag_id, task.stands_for)]
+            raise _unknown(context, typed)
+        yield from ((dag_id, None) for dag_id in sorted(dag_ids))
+
+
+def _candidates(context: RequestContext, *, with_waits: bool = True) -> Candidates:
+    tasks = (task for task in _readable_tasks(context) if with_waits or not task.is_wait)
+    return {(task.dag_id, task.task_id): task.node for task in tasks}
+
+
+def _unknown(context: RequestContext, typed: str) -> NotFound:
+    fix = did_you_mean(typed, _candidates(context, with_waits=False))
+    return NotFound(
+        f"no DAG that you may read has a node {typed.strip()}",
+        fix or "Write workflow.node, or dag_id.task_id.",
+    )
 
 
 def node(context: RequestContext, key: TaskKey) -> NodeAnswer:
@@ -246,7 +255,8 @@ def search(context: RequestContext, text: str) -> SearchAnswer:
 
     lineage = lineage_of(context.index)
     visible = {key: card for key, card in lineage.nodes.items() if key[0] in context.visible}
-    users = TableUsers(visible, lineage.upstreams_of)
+    sees_all = len(visible) == len(lineage.nodes)
+    users = lineage.users if sees_all else TableUsers(visible, lineage.upstreams_of)
     tables = [name for name in users.tables if matches(name)]
     nodes, checks = [], []
     for task in _readable_tasks(context):
