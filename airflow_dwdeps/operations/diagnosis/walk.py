@@ -68,8 +68,10 @@ class Diagnosis:
         """Return the root causes of an instance, the gravest first."""
         roots = self._roots[ref]
         if roots not in self._decoded:
-            bits = reversed(f"{roots:b}")
-            found = [cause for cause, bit in zip(self._causes, bits, strict=False) if bit == "1"]
+            found, left = [], roots
+            while left:
+                found.append(self._causes[(left & -left).bit_length() - 1])
+                left &= left - 1
             self._decoded[roots] = sorted(found, key=self.order)
         return self._decoded[roots]
 

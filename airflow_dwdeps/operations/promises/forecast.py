@@ -116,13 +116,14 @@ class Forecaster:
 
     def actual_path(self, instance: Instance) -> list[Instance]:
         """Return, for one that is ready, the chain of inputs that each ended last."""
-        path = [instance]
-        while inputs := [each for each in self._ended_inputs(path[-1]) if each[1] not in path]:
+        # A dict serves as an ordered set.
+        path = {instance: None}
+        while inputs := [each for each in self._ended_inputs(instance) if each[1] not in path]:
             end, last = max(inputs, key=lambda pair: pair[0])
-            if end <= path[-1].scheduled:
+            if end <= instance.scheduled:
                 break
-            path.append(last)
-        return path[::-1]
+            path[instance := last] = None
+        return list(reversed(path))
 
     def _inputs_to_follow(self, instance: Instance) -> list[Instance]:
         found = self._statuses.get(instance)
