@@ -336,6 +336,17 @@ def test_history_survives_a_setup_file_before_and_after_the_answer(init, dwdeps,
     assert query("FROM report") == [(21,)]
 
 
+def test_a_table_that_only_setup_files_make_is_external_and_not_shared(init, dwdeps, folder):
+    setups = {f"ddl/create_{name}.sql": recreate("country") for name in "ab"}
+    result = init(setups | HISTORY, "--dialect", "duckdb")
+    assert (result.settings["external"], result.settings.get("shared_outputs")) == (
+        ["country"],
+        None,
+    )
+    settle(folder, result, "definitions")
+    assert dwdeps("check", "shop").code == 0
+
+
 def test_a_confirmed_reset_runs_before_its_table_is_filled(init, dwdeps, folder):
     query("CREATE TABLE country AS SELECT 'de'")
     result = init({"etl/reset.sql": recreate("orders"), **HISTORY}, "--dialect", "duckdb")

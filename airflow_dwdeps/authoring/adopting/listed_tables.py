@@ -74,10 +74,10 @@ def add_unproduced(
             remark += f"; is it loaded by {few_files(scripts)}?"
             doubted.add(name)
         namesakes = by_table.get(split_name(name)[-1], {})
-        later = graph.downstream([node.id for node in nodes]) if namesakes else {}
+        ids = {node.id for node in nodes}
         for other, writers in namesakes.items():
             # If `orders` is made from `raw.orders`, these are clearly two tables.
-            if other != name and not any(writer.id in later for writer in writers):
+            if other != name and ids.isdisjoint(graph.upstream(each.id for each in writers)):
                 done.namesakes[name] = other
                 remark += f"; is it the table of {few_files([writer.file for writer in writers])}?"
                 # `crm.orders` and `erp.orders` say that they differ, but a bare `orders` does not.
@@ -89,6 +89,9 @@ def add_unproduced(
         entry = glob.escape(pattern)
         if name not in doubted:
             done.external.setdefault(entry, remark)
+            # Its only writers are setup files. Once they no longer run, two jobs that wrote it
+            # would pass unnoticed.
+            done.shared.pop(glob.escape(name), None)
         elif name in done.namesakes:
             # Whoever uncomments this has said that they are two tables.
             done.maybe_external.setdefault(f"{{table: {scalar(entry)}, separate: true}}", remark)
