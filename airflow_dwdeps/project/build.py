@@ -11,7 +11,6 @@ from pathlib import Path
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.project import Code, Finding, Node, Project, Workflow, in_order
 from airflow_dwdeps.model.whole_tables import dated_whole_tables
-from airflow_dwdeps.progress import counting
 from airflow_dwdeps.project.analysis.handwritten_dags import HandwrittenDag
 from airflow_dwdeps.project.answers import Answers
 from airflow_dwdeps.project.cache.snapshots import Basis
@@ -51,7 +50,7 @@ from airflow_dwdeps.project.linking.node_drafts import NodeDraft, fill, name_nod
 from airflow_dwdeps.project.linking.node_schedules import place_in_dags
 from airflow_dwdeps.project.linking.open_inputs import follow_search_paths, resolve_open_inputs
 from airflow_dwdeps.project.linking.producers import Producers
-from airflow_dwdeps.project.linking.scripts import defer_to_declarations, fill_script_node
+from airflow_dwdeps.project.linking.scripts import defer_to_declarations, fill_script_nodes
 from airflow_dwdeps.project.linking.sync_tables import fill_sync_nodes, is_sync
 from airflow_dwdeps.project.linking.templated_settings import template_findings
 from airflow_dwdeps.project.linking.unused_files import unused_file_finding, unused_job_files
@@ -158,12 +157,7 @@ def _read_nodes(
     drafts = place_in_dags(drafts)
     everyone = [draft for nodes in drafts.values() for draft in nodes]
     follow_calls = partial(with_bodies, catalog=catalog)
-    scripted = [draft for draft in everyone if draft.own.get("script")]
-    scripts = {
-        draft
-        for draft in counting("reading scripts", scripted, len(scripted))
-        if fill_script_node(draft, project_files, follow_calls, cache)
-    }
+    scripts = fill_script_nodes(everyone, project_files, follow_calls, cache, jobs)
     options_by_file = {
         draft.files.sql: draft.settings.parse_options for draft in everyone if draft.files.sql
     }

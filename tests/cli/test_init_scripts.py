@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from airflow_dwdeps.project.files.parallel import FILES_PER_WORKER
 from airflow_dwdeps.project.loader import load_project
 
 YESTERDAY = 'day=$1\nif [ -z "$1" ]; then day=$(date -d "-1 day" +%F); fi\n'
@@ -151,3 +152,17 @@ def test_comments_in_another_encoding_lose_no_edge(init, dwdeps, edges):
     assert edges() == {("dw.dwd", "dw.dws"), ("dw.dws", "dw.ads")}
     findings = dwdeps("check", "shop", "--json").json["findings"]
     assert [(each["file"], each["code"]) for each in findings] == [("dw/dws.yml", "config-error")]
+
+
+def test_scripts_give_the_same_project_on_several_cores(init, folder, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    count = 2 * FILES_PER_WORKER + 1
+    files = {
+        f"w/t{n}.sh": f". /opt/env.sh\n{job(f't{n + 1}_$db', f't{n}_$db')}" for n in range(count)
+    }
+    assert init(files | {"lib/env.sh": "db=a\n"}).code == 0
+    for db in ("a", "b"):
+        folder.write({"lib/env.sh": f"db={db}\n"})
+        project = load_project(folder.path, jobs=2)
+        assert project == load_project(folder.path, use_cache=False)
+        assert [each.name for each in project.nodes["w.t7"].inputs] == [f"shop.t7_{db}"]

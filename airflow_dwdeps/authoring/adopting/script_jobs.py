@@ -14,13 +14,13 @@ from airflow_dwdeps.authoring.adopting.script_arguments import Parameter, expect
 from airflow_dwdeps.authoring.editing.yaml_text import scalar
 from airflow_dwdeps.engines.operators import SCRIPT_OPERATORS
 from airflow_dwdeps.lineage.model import Lineage
-from airflow_dwdeps.progress import counting
 from airflow_dwdeps.project.files.discovery import id_problem, is_sql_like
+from airflow_dwdeps.project.files.parallel import map_in_processes
 from airflow_dwdeps.project.files.sources import Sources
 from airflow_dwdeps.project.linking.workflow_drafts import stand_in
 from airflow_dwdeps.project.scripts.following import ProjectFiles, follow
 from airflow_dwdeps.project.scripts.marks import CLOCK, UNKNOWN
-from airflow_dwdeps.project.scripts.trace import Trace
+from airflow_dwdeps.project.scripts.trace import FindFile, Trace
 from airflow_dwdeps.schedule.parameters import Parameters
 
 # With fewer, the files are taken for the steps of one job.
@@ -61,19 +61,22 @@ class ScriptJob(NamedTuple):
 
 def find_jobs(root: Path, scripts: Sequence[str], encoding: str) -> dict[str, ScriptJob]:
     """Return the scripts that use tables, or may."""
-    find, jobs = partial(ProjectFiles(root, Sources(root)).find, encoding), {}
-    for file in counting("reading scripts", scripts, len(scripts)):
-        script = find(file, "") if file.lower().endswith(tuple(SCRIPT_OPERATORS)) else None
-        if not (script and _uses_tables(probe := follow(script, find, None))):
-            continue
-        for all_used in (False, True):
-            parameters = expected_parameters(probe, script.text, all_used=all_used)
-            values = tuple((name, each.value) for name, each in parameters.items())
-            trace = follow(script, find, Parameters(values=values))
-            if trace.calls or not probe.calls:
-                break
-        jobs[file] = ScriptJob(file, parameters, trace if _uses_tables(trace) else probe)
-    return jobs
+    find = partial(ProjectFiles(root, Sources(root)).find, encoding)
+    jobs = map_in_processes(partial(_job, find), scripts, what="scripts")
+    return {job.file: job for job in jobs if job}
+
+
+def _job(find: FindFile, file: str) -> ScriptJob | None:
+    script = find(file, "") if file.lower().endswith(tuple(SCRIPT_OPERATORS)) else None
+    if not (script and _uses_tables(probe := follow(script, find, None))):
+        return None
+    for all_used in (False, True):
+        parameters = expected_parameters(probe, script.text, all_used=all_used)
+        values = tuple((name, each.value) for name, each in parameters.items())
+        trace = follow(script, find, Parameters(values=values))
+        if trace.calls or not probe.calls:
+            break
+    return ScriptJob(file, parameters, trace if _uses_tables(trace) else probe)
 
 
 def _uses_tables(trace: Trace) -> bool:

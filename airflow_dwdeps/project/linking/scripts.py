@@ -22,9 +22,11 @@ from airflow_dwdeps.project.linking.fingerprints import script_code
 from airflow_dwdeps.project.linking.lineage_mismatches import lineage_mismatches
 from airflow_dwdeps.project.linking.node_drafts import NodeDraft, fill
 from airflow_dwdeps.project.scripts.following import ProjectFiles
-from airflow_dwdeps.project.scripts.summary import ScriptSummary, load_script
+from airflow_dwdeps.project.scripts.summary import ScriptSummary, cache_scripts, load_script
+from airflow_dwdeps.project.scripts.trace import Found
 
 _SUGGESTED = 12
+_OUTSIDE = ("/", "../")
 # Adds the tables of the routines that some SQL calls.
 WithBodies = Callable[[SqlFile, ParseOptions], SqlFile]
 
@@ -43,18 +45,40 @@ def _parts_of_values(draft: NodeDraft, path: str, text: str) -> Iterator[Finding
             yield Finding(Code.CONFIG_ERROR, path, text.count("\n", 0, match.start(1)) + 1, message)
 
 
-def fill_script_node(
+def fill_script_nodes(
+    drafts: Sequence[NodeDraft],
+    files: ProjectFiles,
+    with_bodies: WithBodies,
+    cache: Cache,
+    jobs: int,
+) -> set[NodeDraft]:
+    """Fill the drafts whose code is a script, and return them."""
+    drafts = [draft for draft in drafts if draft.own.get("script")]
+    if jobs != 1:
+        scripts = ((_script_to_follow(d, files), d.settings.parse_options) for d in drafts)
+        cache_scripts(((each, options) for each, options in scripts if each), files, cache, jobs)
+    return {draft for draft in drafts if _fill_script_node(draft, files, with_bodies, cache)}
+
+
+def _script_to_follow(draft: NodeDraft, files: ProjectFiles) -> Found | None:
+    """One in the wrong encoding has its error, but is followed, so that its readers wait for it."""
+    path = _named_path(draft, "script")
+    if path.startswith(_OUTSIDE):
+        return None
+    script = files.find(draft.settings.parse_options.encoding, path, "")
+    is_wanted = draft.settings.values.get("auto_parse", True) or draft.files.sql
+    return script if script and script.path == path and is_wanted else None
+
+
+def _fill_script_node(
     draft: NodeDraft, files: ProjectFiles, with_bodies: WithBodies, cache: Cache
 ) -> bool:
     """Fill a draft that has `script`, unless a SQL file of its name is another job."""
     settings, options = draft.settings, draft.settings.parse_options
     found, text = ScriptSummary(), read_named_file(draft, "script", files.sources)
     is_parsed = settings.values.get("auto_parse", True)
-    find = partial(files.find, options.encoding)
-    # One in the wrong encoding has its error, but its readers still wait for it.
-    script = find(draft.code_file, "") if draft.script else None
-    if script and script.path == draft.code_file and (is_parsed or draft.files.sql):
-        found = load_script(script, options, find, cache)
+    if script := _script_to_follow(draft, files):
+        found = load_script(script, options, partial(files.find, options.encoding), cache)
     if draft.files.sql:
         if draft.files.sql not in found.files:
             draft.script = None
@@ -147,12 +171,16 @@ def defer_to_declarations(
     return scripts
 
 
+def _named_path(draft: NodeDraft, key: str) -> str:
+    typed: str = draft.own[key]
+    return posixpath.normpath(posixpath.join(posixpath.dirname(draft.files.file), typed))
+
+
 def read_named_file(draft: NodeDraft, key: str, sources: Sources) -> str | None:
     """Make the file under this key the node's `script`. Return its text, or add a finding."""
-    settings, typed = draft.settings, draft.own[key]
-    path = posixpath.normpath(posixpath.join(posixpath.dirname(draft.files.file), typed))
+    settings, path = draft.settings, _named_path(draft, key)
     try:
-        if path.startswith(("/", "../")):
+        if path.startswith(_OUTSIDE):
             raise DwdepsError("It lies outside the project", "Move it in, or link to it.")
         draft.script = path
         return decode_sql(sources.read(path), settings.parse_options.encoding)

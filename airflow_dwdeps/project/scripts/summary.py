@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -25,8 +26,9 @@ from airflow_dwdeps.model.project import Code
 from airflow_dwdeps.project.cache_store import Cache, digest
 from airflow_dwdeps.project.code_digests import script_digest, sql_digest
 from airflow_dwdeps.project.files.discovery import is_sql_like
+from airflow_dwdeps.project.files.parallel import map_in_processes
 from airflow_dwdeps.project.files.sql import ParseOptions, SqlSummary, examine
-from airflow_dwdeps.project.scripts.following import follow
+from airflow_dwdeps.project.scripts.following import ProjectFiles, follow
 from airflow_dwdeps.project.scripts.marks import CLOCK_IN_SQL, MARK, UNKNOWN, UNKNOWN_IN_SQL
 from airflow_dwdeps.project.scripts.trace import (
     MAYBE,
@@ -74,16 +76,64 @@ def load_script(
 
     Each key covers the answers so far, so the last entry fits the content of all those files.
     """
-    first = key = digest(f"script {options.key} {script}".encode(errors="replace"))
+    stored = _stored(script, options, find, cache)
+    return stored or _store(_followed(script, options, find), cache)
 
-    def next_key(key: str, question: Sequence[str]) -> str:
-        return digest(f"{key} {find(*question)}".encode(errors="replace"))
 
+def cache_scripts(
+    scripts: Iterable[tuple[Found, ParseOptions]], files: ProjectFiles, cache: Cache, jobs: int
+) -> None:
+    """Follow in `jobs` processes the scripts that `load_script` would not find in the cache."""
+    misses = [
+        (script, options)
+        for script, options in scripts
+        if not _stored(script, options, partial(files.find, options.encoding), cache)
+    ]
+    for chain in map_in_processes(partial(_followed_in, files), misses, jobs, "scripts"):
+        _store(chain, cache)
+
+
+class _Chain(NamedTuple):
+    # By key, the path that the script then asks for, with its folder.
+    questions: dict[str, tuple[str, str]]
+    last_key: str
+    summary: ScriptSummary
+
+
+def _first_key(script: Found, options: ParseOptions) -> str:
+    return digest(f"script {options.key} {script}".encode(errors="replace"))
+
+
+def _next_key(key: str, answer: Found | None) -> str:
+    return digest(f"{key} {answer}".encode(errors="replace"))
+
+
+def _stored(
+    script: Found, options: ParseOptions, find: FindFile, cache: Cache
+) -> ScriptSummary | None:
+    key = _first_key(script, options)
     while stored := cache.get(key):
         question, summary = stored
         if summary:
             return msgspec.convert(summary, ScriptSummary)
-        key = next_key(key, question)
+        key = _next_key(key, find(*question))
+    return None
+
+
+def _store(chain: _Chain, cache: Cache) -> ScriptSummary:
+    for key, question in chain.questions.items():
+        if not cache.get(key):
+            cache.put(key, [question, None])
+    cache.put(chain.last_key, [None, chain.summary])
+    return chain.summary
+
+
+def _followed_in(files: ProjectFiles, job: tuple[Found, ParseOptions]) -> _Chain:
+    script, options = job
+    return _followed(script, options, partial(files.find, options.encoding))
+
+
+def _followed(script: Found, options: ParseOptions, find: FindFile) -> _Chain:
     asked: dict[tuple[str, str], Found | None] = {}
 
     def remembering(path: str, folder: str) -> Found | None:
@@ -95,13 +145,11 @@ def load_script(
     probe = follow(script, remembering, None) if trace.lacks_argument else None
     errors = list(_errors(trace, probe, options.parameters))
     summary = summarize(script, trace, options)._replace(errors=errors)
-    key = first
+    key, questions = _first_key(script, options), {}
     for question, answer in asked.items():
-        if not cache.get(key):
-            cache.put(key, [question, None])
-        key = digest(f"{key} {answer}".encode(errors="replace"))
-    cache.put(key, [None, summary])
-    return summary
+        questions[key] = question
+        key = _next_key(key, answer)
+    return _Chain(questions, key, summary)
 
 
 def _errors(

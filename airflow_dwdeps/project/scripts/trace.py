@@ -132,6 +132,10 @@ class Trace:
         self.readers: Mapping[str, Reader] = {}
         self._steps = 0
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process gets what was found, without the index of the project's files."""
+        return {name: value for name, value in vars(self).items() if name != "_find"}
+
     def step(self, size: int = 0) -> None:
         """Count work, of which handling long texts is more."""
         self._steps += 1 + size // 1000
