@@ -38,6 +38,7 @@ SETTINGS = [
     "depends_on_past: true",
     'ready_by: "09:00"',
     'schedule: "30 5 * * *"',
+    "start_date: 2025-06-01",
     "rerun: always",
     "args: {{split_statements: true}}",
     "args: {{params: {{size: 3}}}}",

@@ -7,7 +7,7 @@ the index notes the new lines and the new fingerprint.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ import msgspec
 from msgspec import structs
 
 from airflow_dwdeps.lineage.model import Origin
-from airflow_dwdeps.model.project import Node, Workflow
+from airflow_dwdeps.model.project import Finding, Node, Workflow, in_order
 from airflow_dwdeps.project.cache_store import Cache
 from airflow_dwdeps.project.files.sources import Sources
 
@@ -26,6 +26,17 @@ class MinorEdit(NamedTuple):
     fingerprint: str
     # Each line that the summary had at the last whole load, and where it is now.
     lines: Sequence[tuple[int, int]]
+
+    def moved(self, line: int) -> int:
+        return dict(self.lines).get(line, line)
+
+    def can_move(self, finding: Finding, file: str) -> bool:
+        """A line in a message cannot be moved, and a finding's line 1 may mean the whole file."""
+        if f"{file}:" in finding.message:
+            return all(old == new for old, new in self.lines)
+        if finding.file != file:
+            return True
+        return finding.severity == "warning" and (finding.line > 1 or self.moved(1) == 1)
 
 
 class MajorEditError(Exception):
@@ -76,23 +87,33 @@ def paired_lines(old: Any, new: Any, field: str = "line") -> Iterator[tuple[int,
 
 
 def with_minor_edits(workflow: Workflow, edits: Mapping[str, MinorEdit]) -> Workflow:
-    edited = {
-        name: _edited(node, edits[node.file])
-        for name, node in workflow.nodes.items()
-        if node.file in edits
-    }
-    return replace(workflow, nodes={**workflow.nodes, **edited}) if edited else workflow
+    if not edits:
+        return workflow
+    nodes = dict(workflow.nodes)
+    for name, node in workflow.nodes.items():
+        if node.file in edits:
+            nodes[name] = _edited(node, edits[node.file])
+        if any(finding.file in edits for finding in node.findings):
+            nodes[name] = replace(nodes[name], findings=moved_findings(node.findings, edits))
+    return replace(workflow, nodes=nodes)
+
+
+def moved_findings(
+    findings: Iterable[Finding], edits: Mapping[str, MinorEdit]
+) -> tuple[Finding, ...]:
+    return in_order(
+        each._replace(line=edits[each.file].moved(each.line)) if each.file in edits else each
+        for each in findings
+    )
 
 
 def _edited(node: Node, edit: MinorEdit) -> Node:
-    lines = dict(edit.lines)
-
     def moved_name(name: Any) -> Any:
         is_in_sql = name.file == node.file and name.origin is not Origin.DEFAULT
-        return name._replace(line=lines.get(name.line, name.line)) if is_in_sql else name
+        return name._replace(line=edit.moved(name.line)) if is_in_sql else name
 
     def moved(value: Any) -> Any:
-        return structs.replace(value, line=lines.get(value.line, value.line))
+        return structs.replace(value, line=edit.moved(value.line))
 
     return replace(
         node,

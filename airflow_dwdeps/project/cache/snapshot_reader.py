@@ -12,9 +12,14 @@ import msgspec
 
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.lineage.files import decode_sql
-from airflow_dwdeps.model.project import WAIT_SUFFIX, Code, Finding, Project, Workflow
+from airflow_dwdeps.model.project import WAIT_SUFFIX, Project, Workflow
 from airflow_dwdeps.project.cache import codec, tree
-from airflow_dwdeps.project.cache.minor_edits import MajorEditError, minor_edit, with_minor_edits
+from airflow_dwdeps.project.cache.minor_edits import (
+    MajorEditError,
+    minor_edit,
+    moved_findings,
+    with_minor_edits,
+)
 from airflow_dwdeps.project.cache.snapshots import INDEX, Index, Overview, list_digest
 from airflow_dwdeps.project.cache_store import Cache, CacheFolders, read, seal, unseal
 from airflow_dwdeps.project.files.discovery import list_folder, walk
@@ -63,10 +68,10 @@ class SnapshotReader:
             # A whole load fills each folder that lacks its results.
             is_stored = all((each.path / index.overview).exists() for each in self._store.writable)
             if is_stored and self._matches_all_files(position):
-                overview = Overview(*self._unsealed(index.overview))
+                overview = msgspec.convert(self._unsealed(index.overview), Overview)
                 snapshots = map(self._unsealed, index.snapshots.values())
                 workflows = [self._decoded(rows, index, with_sql=True) for _, rows in snapshots]
-                findings = [Finding(Code(code), *rest) for code, *rest in overview.findings]
+                findings = moved_findings(overview.findings, index.edits)
                 self._write(index)
                 return Project.of(self._root, tuple(overview.temp_prefixes), workflows, findings)
         raise StaleError
@@ -116,7 +121,8 @@ class SnapshotReader:
         """Return the index for today's files in these folders. Raises `MajorEditError`."""
         if not (stored := self._stored(index.overview)):
             raise MajorEditError
-        overview, edits, digests = Overview(*stored), dict(index.edits), dict(index.tree.digests)
+        overview = msgspec.convert(stored, Overview)
+        edits, digests = dict(index.edits), dict(index.tree.digests)
         known = overview.digests | {file: edit.digest for file, edit in edits.items()}
         files = []
         for path, names in folders.items():
@@ -127,12 +133,14 @@ class SnapshotReader:
             paths = (path + name for name in names)
             files += [file for file in paths if self.sources.digest(file) != known.get(file)]
         count = index.edit_count + len(files)
-        if count > _MAX_MINOR_EDITS or not all(map(overview.allows_minor_edits, files)):
+        if count > _MAX_MINOR_EDITS or any(file not in overview.sql_files for file in files):
             raise MajorEditError
         for file in files:
             options, code = overview.sql_files[file]
             linked = overview.digests[file], overview.parse_options[options], code
             edits[file] = minor_edit(file, *linked, self.sources, self.cache)
+            if not all(edits[file].can_move(finding, file) for finding in overview.findings):
+                raise MajorEditError
         renewed = index.tree._replace(digests=digests)
         return index._replace(tree=renewed, edits=edits, edit_count=count)
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from airflow_dwdeps.model.project import Project, Workflow
+from airflow_dwdeps.model.project import Finding, Project, Workflow
 from airflow_dwdeps.project.cache import codec
 from airflow_dwdeps.project.cache.minor_edits import MinorEdit
 from airflow_dwdeps.project.cache.tree import Tree, tree_of
@@ -68,17 +68,11 @@ class Overview(NamedTuple):
     """What a whole load found beside its workflows. A task needs it only after an edit."""
 
     temp_prefixes: Sequence[str]
-    findings: Sequence[Sequence[Any]]
+    findings: Sequence[Finding]
     digests: dict[str, str]
     # See `Basis.sql_files`. Each has the position of its options in `parse_options`.
     sql_files: Mapping[str, tuple[int, Sequence[str]]]
     parse_options: Sequence[Any]
-
-    def allows_minor_edits(self, file: str) -> bool:
-        """A finding may give one of the file's lines, in its message too."""
-        return file in self.sql_files and not any(
-            file == place or f"{file}:" in message for _, place, _, message in self.findings
-        )
 
 
 class Basis(NamedTuple):
