@@ -69,7 +69,7 @@ def _warm_rows(bench: Bench, workflow: str, floor: Result, repeats: int) -> Rows
     memory = f"{warm.peak:.0f} MiB: **{warm.peak / floor.peak:.2f}**"
     yield "Its process's peak memory, to the floor's", memory
     first = bench.measure("load", "checkout/ours.py", repeats=repeats, before=check_out)
-    yield "The same edit in a new checkout, to that load", seconds(first, warm)
+    yield "The same edit in a new checkout, to the floor", seconds(first, floor)
     rewired = bench.measure("load", "ours.py", repeats=repeats, before=add_input)
     yield "After an edit that adds an edge, to the floor", seconds(rewired, floor)
 

@@ -32,7 +32,8 @@ class TaskCloner:
         key = operator, repr(shared)
         if key in self._models and _copies_well.get(operator):
             task = object.__new__(operator)
-            vars(task).update(self._state(key, own))
+            # With its group set, Airflow would compare that with itself, field by field.
+            vars(task).update(self._state(key, own), task_group=None)
             self._dag.task_group.add(task)
             self._dag.add_task(task)
             return task

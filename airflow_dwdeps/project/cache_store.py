@@ -89,9 +89,12 @@ def seal(value: object, key: str = "") -> bytes:
 
 def unseal(line: bytes, key: str = "") -> Any:
     """Return the value of a sealed line, or None if it is damaged or from another version."""
+    return json.loads(line[len(key) + _CHECKSUM_SIZE :].decode()) if _is_whole(line, key) else None
+
+
+def _is_whole(line: bytes, key: str) -> bool:
     start = len(key) + _CHECKSUM_SIZE
-    body = line[start:]
-    return json.loads(body.decode()) if line[len(key) : start] == _checksum(key, body) else None
+    return line[len(key) : start] == _checksum(key, line[start:])
 
 
 def _checksum(key: str, body: bytes) -> bytes:
@@ -149,15 +152,23 @@ class CacheFolder:
         """Return the entries that the recent checkouts use, and forget the older checkouts."""
         if self.checkout == self.path:
             return set()
-        last_used = {}
-        for checkout in self.checkout.parent.glob("*"):
-            with ignoring_os_errors():
-                last_used[checkout] = checkout.stat().st_mtime_ns
-        newest_first = sorted(last_used, key=last_used.__getitem__, reverse=True)
+        newest_first = self._checkouts()
         for checkout in newest_first[_CHECKOUTS:]:
             shutil.rmtree(checkout, ignore_errors=True)
         lists = [read(checkout / f"{kind}.used") for checkout in newest_first[:_CHECKOUTS]]
         return set(b"\n".join(lists).decode("latin-1").split())
+
+    def other_checkouts(self) -> list[Path]:
+        """Return those that share this folder, the one that was used last first."""
+        checkouts = self._checkouts() if self.checkout != self.path else []
+        return [each for each in checkouts if each != self.checkout]
+
+    def _checkouts(self) -> list[Path]:
+        last_used = {}
+        for checkout in self.checkout.parent.glob("*"):
+            with ignoring_os_errors():
+                last_used[checkout] = checkout.stat().st_mtime_ns
+        return sorted(last_used, key=last_used.__getitem__, reverse=True)
 
 
 def read(file: Path) -> bytes:
@@ -220,6 +231,18 @@ class Cache:
                 self._used[key] = line
                 return value
         return None
+
+    def keep(self, keys: Iterable[str]) -> None:
+        """Count these entries as used, since a later load will need them."""
+        for key in keys:
+            for line in self._lines.get(key, ()):
+                if _is_whole(line, key):
+                    self._used[key] = line
+
+    def take_over(self, checkout: Path) -> None:
+        """Keep the entries of another checkout, as if this one had been loaded whole."""
+        self.keep(read(checkout / f"{_LOG}.used").decode("latin-1").split())
+        self.close()
 
     def put(self, key: str, value: object) -> None:
         line = self._used[key] = seal(value, key)

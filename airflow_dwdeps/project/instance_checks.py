@@ -53,9 +53,7 @@ def check_instances(
     cycles: _Cycles = {}
     if stored := cache.get(key):
         verdicts = {dag_id: _Verdict(*fields) for dag_id, fields in stored[0].items()}
-        # The next new edge will need these, so they must count as used.
-        for each in stored[1]:
-            cache.get(each)
+        cache.keep(stored[1])
     else:
         answers = Answers(cache)
         verdicts, cycles = _run_checks(workflows, handwritten, described, answers)

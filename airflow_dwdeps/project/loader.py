@@ -77,7 +77,7 @@ def workflow_loader(
                     return reader.load(dag_id, with_sql=with_sql, task_id=task_id)
             except StaleError as error:
                 damaged = isinstance(error, DamagedError)
-            workflows = _load(path, store, 1, None, anew=damaged).workflows.values()
+            workflows = _load(path, store, 1, None, anew=damaged, reader=reader).workflows.values()
             whole.append({workflow.dag_id: workflow for workflow in workflows})
         return whole[0].get(dag_id)
 

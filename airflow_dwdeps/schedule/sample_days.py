@@ -100,5 +100,10 @@ def clocks_change(timezone: str, day: date) -> bool:
 
 @lru_cache(maxsize=8192)
 def _offsets(timezone: str, day: date) -> tuple[timedelta | None, ...]:
+    return tuple([_offset(timezone, day + n * DAY) for n in (-1, 0, 1, 2)])
+
+
+@lru_cache(maxsize=8192)
+def _offset(timezone: str, day: date) -> timedelta | None:
     tz = zone(timezone)
-    return tuple(day_start(day + n * DAY, tz).astimezone(tz).utcoffset() for n in (-1, 0, 1, 2))
+    return day_start(day, tz).astimezone(tz).utcoffset()

@@ -144,6 +144,24 @@ def test_a_new_checkout_redoes_only_the_edit_and_the_old_one_stays_warm(
     assert len(parsed) == 1
 
 
+@pytest.mark.parametrize("edit", [{}, {"d/alone.sql": "-- Note\n" + sql("alone")}])
+def test_a_new_checkout_takes_over_the_last_ones_results(
+    tmp_path, edit, parsed, whole_loads, monkeypatch
+):
+    as_airflow(Folder(tmp_path / "1/warehouse"), FILES)
+    new = Folder(tmp_path / "2/warehouse")
+    new.write(FILES | edit)
+    expected = truth(new.root)
+    whole_loads.clear()
+    parsed.clear()
+    assert load_workflow(new.root, "d", "alone") == expected.workflows["d"]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other-machine"))
+    assert load_project(new.root) == expected
+    assert whole_loads == []
+    new.load({"b/y.yml": None})
+    assert parsed == list(edit.values())
+
+
 def test_a_new_checkout_sees_an_error_that_another_workflow_causes(tmp_path):
     as_airflow(Folder(tmp_path / "1/warehouse"), FILES)
     new = Folder(tmp_path / "2/warehouse")

@@ -1,6 +1,7 @@
 """After edits of any kind, each way of loading from the cache gives what a load without it does."""
 
 import random
+import shutil
 
 import pytest
 
@@ -113,12 +114,16 @@ def needs(node):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_cache_changes_no_result(folder, seed, monkeypatch):
+def test_the_cache_changes_no_result(folder, seed, monkeypatch, tmp_path):
     rng = random.Random(seed)
     folder.write(first_files(rng) | {"c/run.sh": "psql -f job.txt", "c/run.yml": "script: run.sh"})
     (compile_project if seed % 2 else load_project)(folder.root)
     whole_loads, spared = spy(monkeypatch, build, "build"), 0
-    for _ in range(25):
+    for step in range(25):
+        if rng.random() < 0.2:
+            checkout = tmp_path / f"{step}" / folder.root.name
+            without_cache = shutil.ignore_patterns(".dwdeps")
+            folder.root = shutil.copytree(folder.root, checkout, ignore=without_cache)
         for _ in range(rng.choice([1, 1, 2])):
             write(folder, random_edit(folder.root, rng))
         expected = truth(folder.root)

@@ -13,7 +13,7 @@ import msgspec
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.lineage.files import decode_sql
 from airflow_dwdeps.model.project import WAIT_SUFFIX, Project, Workflow
-from airflow_dwdeps.project.cache import codec, tree
+from airflow_dwdeps.project.cache import codec, snapshots, tree
 from airflow_dwdeps.project.cache.minor_edits import (
     MajorEditError,
     minor_edit,
@@ -44,11 +44,15 @@ class SnapshotReader:
         self._store, self._root = store, root
         self.sources = Sources(root, kept={})
         stored = [read(folder.checkout / INDEX) for folder in store.folders]
+        # A new checkout borrows the index of the last one, which counts only if all files match.
+        others = (each for folder in store.folders for each in folder.other_checkouts())
+        self._lender = None if any(stored) else next(filter(_has_index, others), None)
+        if self._lender:
+            stored = [read(self._lender / INDEX)]
         indexes = [
             msgspec.convert(each, Index) for each in map(unseal, dict.fromkeys(stored)) if each
         ]
-        # A new checkout has no index yet, but can go on using the snapshots of other checkouts.
-        self._is_damaged = any(stored) and not indexes
+        self._is_damaged = any(stored) and not (indexes or self._lender)
         self._indexes = [index for index in indexes if index.root in (None, root.name)]
         # By an index's position, the answer of `tree.edited_folders`.
         self._edited: dict[int, tree.Folders | None] = {}
@@ -69,8 +73,8 @@ class SnapshotReader:
             is_stored = all((each.path / index.overview).exists() for each in self._store.writable)
             if is_stored and self._matches_all_files(position):
                 overview = msgspec.convert(self._unsealed(index.overview), Overview)
-                snapshots = map(self._unsealed, index.snapshots.values())
-                workflows = [self._decoded(rows, index, with_sql=True) for _, rows in snapshots]
+                stored = map(self._unsealed, index.snapshots.values())
+                workflows = [self._decoded(rows, index, with_sql=True) for _, rows in stored]
                 findings = moved_findings(overview.findings, index.edits)
                 self._write(index)
                 return Project.of(self._root, tuple(overview.temp_prefixes), workflows, findings)
@@ -105,15 +109,21 @@ class SnapshotReader:
         """Yield each index with its position, and then again each that takes up minor edits."""
         if self._is_damaged:
             raise DamagedError
-        yield from enumerate(self._indexes)
+        if not self._lender:
+            yield from enumerate(self._indexes)
         for position, index in enumerate(self._indexes):
-            if not (folders := self._edited_folders(position)):
+            folders = self._edited_folders(position)
+            if folders is None or not (folders or self._lender):
                 continue
             try:
                 renewed = self._with_edits(index, folders)
             except MajorEditError:
                 continue
             self._indexes[position], self._edited[position] = renewed, {}
+            if self._lender:
+                self.cache.take_over(self._lender)
+                snapshots.write(self._store, renewed, {})
+                self._lender = None
             self._write(renewed)
             yield position, renewed
 
@@ -189,6 +199,10 @@ class SnapshotReader:
         with suppress(DwdepsError):
             return decode_sql(self.sources.read(file), encoding)
         return None
+
+
+def _has_index(checkout: Path) -> bool:
+    return bool(read(checkout / INDEX))
 
 
 def _depends_on_all_files(built_from: Mapping[str, Any], task_id: str | None) -> bool:

@@ -95,10 +95,9 @@ class Basis(NamedTuple):
 def save(
     store: CacheFolders, project: Project, basis: Basis, sources: Sources, *, anew: bool
 ) -> None:
-    """Write the new snapshots (with `anew`, all), then the index, and remove the unused ones."""
+    """Store a whole load. With `anew`, even the files that exist are written."""
     if not store.writable:
         return
-    present = {folder: _file_names(folder) for folder in store.folders}
     lists = {listing.path: list_digest(listing) for listing in basis.listings}
     tree = tree_of(basis.listings, basis.rules, basis.searched, sources)
     overview = _overview(project, basis, sources)
@@ -110,23 +109,39 @@ def save(
         name = snapshots[workflow.dag_id] = _name([built_from, workflow]) + _SUFFIX
         contents[name] = partial(_snapshot, built_from, workflow)
     contents[overview_name] = lambda: overview
-    for folder in store.writable:
-        folder.reserve(_SNAPSHOTS, contents)
-    for name, content in contents.items():
-        if lacking := [each for each in store.writable if anew or name not in present[each]]:
-            # Copying from the other folder is much quicker than encoding.
-            holders = [] if anew else [each for each in store.folders if name in present[each]]
-            data = (read(holders[0].path / name) if holders else b"") or seal(content(), name)
-            for folder in lacking:
-                folder.write(folder.path / name, data)
     named_after_root = any(
         not folder.path and dag_id == folder.name for dag_id, folder in basis.folders.items()
     )
     root = project.root.name if named_after_root else None
-    index = seal(Index(snapshots, overview_name, root, tree))
+    write(store, Index(snapshots, overview_name, root, tree), contents, anew=anew)
+
+
+def write(
+    store: CacheFolders,
+    index: Index,
+    contents: Mapping[str, Callable[[], object]],
+    *,
+    anew: bool = False,
+) -> None:
+    """Give each folder the files that the index names, then the index, and remove unused files.
+
+    A file that another folder has is copied, which is much quicker than encoding its content.
+    """
+    present = {folder: _file_names(folder) for folder in store.folders}
+    names = [*index.snapshots.values(), index.overview]
     for folder in store.writable:
-        folder.write_if_changed(folder.checkout / INDEX, index)
-        _remove_unused(folder, present[folder] - contents.keys() - folder.reserved(_SNAPSHOTS))
+        folder.reserve(_SNAPSHOTS, names)
+    for name in names:
+        if lacking := [each for each in store.writable if anew or name not in present[each]]:
+            holders = [] if anew else [each for each in store.folders if name in present[each]]
+            data = read(holders[0].path / name) if holders else b""
+            if not data and name in contents:
+                data = seal(contents[name](), name)
+            for folder in lacking if data else ():
+                folder.write(folder.path / name, data)
+    for folder in store.writable:
+        folder.write_if_changed(folder.checkout / INDEX, seal(index))
+        _remove_unused(folder, present[folder].difference(names, folder.reserved(_SNAPSHOTS)))
 
 
 def _snapshot(built_from: Mapping[str, Any], workflow: Workflow) -> object:
