@@ -28,6 +28,10 @@ class Environment:
     known_tables: Container[str] = ()
     seen_tables: set[str] = field(default_factory=set)
 
+    @property
+    def why_dry(self) -> str:
+        return f"the environment {self.name} lists it under `dry`"
+
     def has_table(self, key: str) -> bool:
         return key in self.seen_tables or key in self.known_tables
 

@@ -35,6 +35,8 @@ class WaitSettings:
     on_skipped: Policy = Policy.WAIT
     # Without a `poke_interval` of its own, a wait looks more or less often as its upstreams move.
     adapts: bool = False
+    # Whether it reads a dated whole table that its writer has left as it was.
+    passes_unfilled: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,10 +33,14 @@ class WholeTables:
         last = self._context.history.last_write(key)
         return last.run_time if last else self.newest_success(key)
 
-    def is_marked(self, address: Address) -> bool:
-        """Tell whether it counts as a success only by a person's mark, which fills no table."""
+    def why_unfilled(self, address: Address) -> str:
+        """Return a word for how it has ended without filling its tables, if it has."""
         _, task = self._context.history.find(address)
-        return task is not None and task.state == "success" and task.is_marked
+        if task is None or task.state != "success":
+            return "skipped" if task and task.state == "skipped" else ""
+        if task.is_marked:
+            return "marked"
+        return task.outcome.value if task.outcome in (Outcome.DRY, Outcome.NOT_CHOSEN) else ""
 
     def is_overwritten(self, address: Address) -> bool:
         """Tell whether it is a writer's newest success, and an older one has written since."""

@@ -137,9 +137,8 @@ def _node_in(environment: Environment, node: Node, defaults: Mapping[str, Any]) 
         external_tables=tuple(_outside(environment, node, each) for each in node.external_tables),
     )
     if node.kind.runs_code and file_matcher(environment.dry)(node.file):
-        reason = f"the environment {environment.name} lists it under `dry`"
         args = args | {key: None for key in _OWN_FUNCTIONS if key in args or key in defaults}
-        return replace(node, args=args, run=RunSetting(RunMode.DRY, reason=reason))
+        return replace(node, args=args, run=RunSetting(RunMode.DRY, reason=environment.why_dry))
     if refusal := refusal_of(node, defaults):
         finding = Finding(Code.CONFIG_ERROR, node.file, 1, refusal.message)
         return replace(node, findings=(*node.findings, finding))

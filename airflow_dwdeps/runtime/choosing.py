@@ -20,7 +20,6 @@ from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.control import InputChoice, unchosen_upstreams
 from airflow_dwdeps.model.project import Node
 from airflow_dwdeps.model.records import (
-    MANUAL_TRY_KEY,
     NOT_CHOSEN_KEY,
     RESULT_KEY,
     Outcome,
@@ -32,7 +31,7 @@ from airflow_dwdeps.runtime.repeats import made_elsewhere
 from airflow_dwdeps.runtime.run_modes import has_run_before
 from airflow_dwdeps.schedule.matching import Mode
 from airflow_dwdeps.waiting import execution_api as api
-from airflow_dwdeps.waiting.manual_tries import runs_with_xcom
+from airflow_dwdeps.waiting.manual_tries import last_try, runs_with_xcom
 
 
 def values_from(node: Node, inputs: Sequence[Row]) -> Values:
@@ -50,7 +49,7 @@ def values_from(node: Node, inputs: Sequence[Row]) -> Values:
                 f"Choose one, as with `inputs: [{{node: {source.upstream}, mode: latest}}]`.",
             )
         has_succeeded = rows and rows[0].state == "success"
-        stored = api.read_xcom(_last_try(rows[0]), RESULT_KEY) if has_succeeded else None
+        stored = api.read_xcom(last_try(rows[0]), RESULT_KEY) if has_succeeded else None
         if stored is None:
             raise DwdepsError(
                 f"${{{name}}} has no value, because {source.upstream} has left no result",
@@ -127,10 +126,3 @@ def _choices(node: Node, inputs: Sequence[Row]) -> list[InputChoice]:
             is_skipped = row.state == "skipped" and bool(node.control.join)
             choices.append(InputChoice(upstream, not (is_unchosen or is_skipped)))
     return choices
-
-
-def _last_try(row: Row) -> api.TaskInRun:
-    """A later try in a manual run has replaced what the scheduled one made."""
-    task = api.TaskInRun(row.dag_id, row.task_id or "", row.run_id or "")
-    manual = api.read_xcom(task, MANUAL_TRY_KEY) if row.has_manual_try else None
-    return task._replace(run_id=manual["manual_run_id"]) if manual else task

@@ -48,12 +48,8 @@ from airflow_dwdeps.runtime.node_context import RESUME_METHOD, NodeContext
 from airflow_dwdeps.runtime.repeats import refuse_if_made_elsewhere, refuse_second_try
 from airflow_dwdeps.runtime.run_modes import mode_of
 from airflow_dwdeps.runtime.turns import is_wait_for_turn, wait_for_turn
-from airflow_dwdeps.runtime.whole_tables import (
-    marked_writers,
-    note_write,
-    refuse_if_overwritten,
-    refuse_marked,
-)
+from airflow_dwdeps.runtime.whole_inputs import WholeInputs
+from airflow_dwdeps.runtime.whole_tables import note_write
 from airflow_dwdeps.schedule.zones import show, zone
 from airflow_dwdeps.waiting import execution_api as api
 from airflow_dwdeps.waiting.attempt import (
@@ -99,8 +95,7 @@ def check_inputs_again(
         values = values_from(node, check.rows)
         record = with_choice(check.record(), node, context, check.rows, values)
         if record.outcome is Outcome.RAN:
-            record = check.without_marked_writers(record, context)
-            refuse_if_overwritten(node, context, record)
+            record = check.with_whole_tables(record, context)
         api.write_xcom(api.own_task(context["ti"]), RECORD_KEY, record.to_json())
         if record.outcome is Outcome.RAN:
             refuse_if_made_elsewhere(node, context)
@@ -216,15 +211,17 @@ class _LastCheck:
             fingerprint="" if is_dry else self._node.fingerprint,
         )
 
-    def without_marked_writers(self, record: Record, context: Context) -> Record:
-        """A mark fills no whole table. So fail the task, unless a person's override covers it."""
-        tables = marked_writers(self._node, self.rows)
-        for each in (each for each in self._own if each.row in tables):
+    def with_whole_tables(self, record: Record, context: Context) -> Record:
+        """Fail the task unless each holds the chosen instance, or a person's override covers it."""
+        tables = WholeInputs(self._node, self.rows)
+        unfilled = tables.unfilled()
+        for each in (each for each in self._own if each.row in unfilled):
             if not self._waivers.covers(each):
-                refuse_marked(context, each.row, tables[each.row])
+                tables.refuse_unfilled(context, unfilled[each.row])
             inputs = tuple(other for other in record.inputs if other != recorded(each))
             without = *record.without, recorded(each)
             record = replace(record, inputs=inputs, without=without, reason=self._waivers.reason)
+        tables.refuse_if_overwritten(context, record)
         return record
 
     def _all_inputs(self, choices: list[Choice]) -> list[CheckedInput]:

@@ -126,7 +126,8 @@ def _at_work(task: Any, context: Context) -> Iterator[None]:
     """Record what only the end of the operator's work can tell."""
     from airflow_dwdeps.runtime.manual_runs import announce_success_if_manual
     from airflow_dwdeps.runtime.repeats import after_failure
-    from airflow_dwdeps.runtime.whole_tables import note_if_overwritten, note_if_written
+    from airflow_dwdeps.runtime.whole_inputs import note_if_overwritten
+    from airflow_dwdeps.runtime.whole_tables import note_if_written
 
     try:
         yield

@@ -1,27 +1,17 @@
-"""Note which instances of a node have written, and keep readers from taking the wrong one."""
+"""Note which instances of a node have written. `whole_inputs.py` has the readers' side."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
-from functools import partial
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from airflow_dwdeps.model.instances import TaskKey
 from airflow_dwdeps.model.names import full_name
 from airflow_dwdeps.model.records import (
-    MANUAL_TRY_KEY,
-    MARK_KEY,
-    OVERWRITTEN_KEY,
     RECORD_KEY,
-    Outcome,
-    Record,
-    parse_record,
 )
 from airflow_dwdeps.model.repeats import Spans, unrepeatable, with_time, without_time
 from airflow_dwdeps.model.run_ids import fire_time
@@ -29,24 +19,18 @@ from airflow_dwdeps.model.whole_tables import (
     LastWrite,
     latest_write,
     notes_last_write,
-    overwritten_inputs,
     parse_last_write,
     variable_name,
 )
 from airflow_dwdeps.runtime.moves import Moves
 from airflow_dwdeps.runtime.rendering import scheduled_time
-from airflow_dwdeps.schedule.zones import show, zone
 from airflow_dwdeps.waiting import execution_api as api
-from airflow_dwdeps.waiting.attempt import Target
-from airflow_dwdeps.waiting.lookup import look
-from airflow_dwdeps.waiting.outcomes import fail_without_running
 from airflow_dwdeps.waiting.waiter import now
 
 if TYPE_CHECKING:
-    from airflow.sdk import BaseOperator, Context
+    from airflow.sdk import Context
 
     from airflow_dwdeps.model.project import Node
-    from airflow_dwdeps.model.results import Row
 
 
 def noted_write(asker: Node, key: TaskKey) -> LastWrite | None:
@@ -78,7 +62,7 @@ def _newest_success(key: TaskKey) -> LastWrite | None:
 def note_write(node: Node, context: Context) -> None:
     """Call this in the node's turn, before it writes anything."""
     if notes_last_write(node):
-        run_time, run_id = _run_time(node, context), context["dag_run"].run_id
+        run_time, run_id = own_run_time(node, context), context["dag_run"].run_id
         _store(node.key, LastWrite(run_time, run_id, now(), _written(node, context)))
     moved = {each.moved for each in node.writes}
     for each in node.whole_inputs:
@@ -111,90 +95,5 @@ def _store(key: TaskKey, write: LastWrite) -> None:
     api.write_variable(variable_name(key), json.dumps(write.to_json()), description)
 
 
-def marked_writers(node: Node, rows: Sequence[Row]) -> dict[Row, str]:
-    """Return the inputs that were only marked successful, each with its whole table."""
-    found = {}
-    for each in node.whole_inputs:
-        own = (row for row in rows if (row.dag_id, row.task_id) == each.key)
-        newest = max(own, key=lambda row: row.target, default=None)
-        # Of another team's task, Airflow shows no more than the state.
-        with suppress(api.ReadRefusedError):
-            if newest and newest.state == "success" and _is_marked(newest.as_found()):
-                found[newest] = each.table
-    return found
-
-
-def _is_marked(row: Row) -> bool:
-    """One that had only failed an audit has really run."""
-    task = api.TaskInRun(row.dag_id, row.task_id or "", row.run_id or "")
-    if row.has_manual_try and (later := api.read_xcom(task, MANUAL_TRY_KEY)):
-        task = task._replace(run_id=later["manual_run_id"])
-    # That manual run may have been deleted.
-    if not api.read_xcom_unconfirmed(task, MARK_KEY):
-        return False
-    record = parse_record(api.read_xcom(task, RECORD_KEY))
-    return not (record and record.failed_audits)
-
-
-def refuse_marked(context: Context, writer: Row, table: str) -> NoReturn:
-    reason = (
-        f"Nothing was run, because {writer.upstream} was only marked successful, so {table} may "
-        "hold another day's rows. `dwdeps repair` fills it first. If you have filled it by hand, "
-        f"go on with `dwdeps override` and `--input {table}`."
-    )
-    fail_without_running(context, Outcome.OVERWRITTEN, reason)
-
-
-def refuse_if_overwritten(node: Node, context: Context, record: Record) -> None:
-    """Fail the task if a table that it reads holds another instance than it chose."""
-    moved = (
-        f"a rename or a swap has taken the rows out of {each.table}"
-        for each in node.whole_inputs
-        if (last := noted_write(node, each.key)) and each.table in last.moved
-    )
-    if found := "; ".join([*_overwritten(node, context, record)] or moved):
-        reason = f"Nothing was run, because {found}. `dwdeps repair` builds that again first."
-        fail_without_running(context, Outcome.OVERWRITTEN, reason)
-
-
-def note_if_overwritten(task: BaseOperator, node: Node, context: Context) -> None:
-    """After the node has run: record it if a writer has started meanwhile, so that it is stale."""
-    own = api.own_task(context["ti"])
-    if not node.whole_inputs or (stored := api.read_xcom(own, RECORD_KEY)) is None:
-        return
-    record = Record.from_json(stored)
-    if found := "; ".join(_overwritten(node, context, record)):
-        task.log.warning("Its result is stale, because %s. Run `dwdeps repair`.", found)
-        api.write_xcom(own, RECORD_KEY, replace(record, overwritten=found).to_json())
-        api.write_xcom(own, OVERWRITTEN_KEY, {"version": 1})
-
-
-def _overwritten(node: Node, context: Context, record: Record) -> Iterator[str]:
-    tz, run_time = zone(node.timing.timezone), _run_time(node, context)
-    for each, chosen, last in overwritten_inputs(node, record, run_time, partial(last_write, node)):
-        if last.run_time == chosen:
-            yield f"{each.table} was written again meanwhile"
-        elif (
-            last.run_time > chosen
-            or last.started_at > record.checked_at
-            or _wrote(each.key, chosen)
-        ):
-            yield (
-                f"{each.table} holds the rows of the run of {show(last.run_time, tz)}, "
-                f"and no longer those of {show(chosen, tz)}"
-            )
-
-
-def _wrote(writer: TaskKey, run_time: datetime) -> bool:
-    """An instance that was dry, not chosen or skipped has left its table as it was."""
-    target = Target(*writer, run_time)
-    seen = look([target])[target]
-    if seen.state != "success":
-        return seen.state != "skipped"
-    task = api.TaskInRun(writer[0], writer[1] or "", seen.run_id or "")
-    record = parse_record(api.read_xcom(task, RECORD_KEY))
-    return not (record and record.outcome in (Outcome.DRY, Outcome.NOT_CHOSEN))
-
-
-def _run_time(node: Node, context: Context) -> datetime:
+def own_run_time(node: Node, context: Context) -> datetime:
     return node.timing.run_time(scheduled_time(node, context))

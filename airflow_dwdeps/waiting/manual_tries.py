@@ -57,6 +57,13 @@ def runs_with_xcom(rows: Sequence[Row], key: str) -> set[str]:
     return found
 
 
+def last_try(row: Row) -> api.TaskInRun:
+    """A later try in a manual run has replaced what the scheduled one made."""
+    task = api.TaskInRun(row.dag_id, row.task_id or "", row.run_id or "")
+    manual = api.read_xcom(task, MANUAL_TRY_KEY) if row.has_manual_try else None
+    return task._replace(run_id=manual["manual_run_id"]) if manual else task
+
+
 def after_manual_try(task: api.TaskInRun, scheduled: ObservedState) -> ObservedState:
     """Return the state of a task that has succeeded, given what a manual try did since."""
     stored = api.read_xcom(task, MANUAL_TRY_KEY)

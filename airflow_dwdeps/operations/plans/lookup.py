@@ -12,6 +12,7 @@ from airflow_dwdeps.model.instances import Instance, TaskKey
 from airflow_dwdeps.model.names import full_name
 from airflow_dwdeps.model.repeats import is_cumulative, is_within, unrepeatable
 from airflow_dwdeps.model.run_conf import Override
+from airflow_dwdeps.model.run_setting import RunMode
 from airflow_dwdeps.operations.context import RequestContext
 from airflow_dwdeps.operations.plans.plan import PlanRequest, instance_in
 from airflow_dwdeps.operations.state.dag_summary import Task
@@ -208,7 +209,13 @@ class InstanceLookup:
         return held in (None, self.run_time(instance)) and not is_gone
 
     def is_marked(self, instance: Instance) -> bool:
-        return self._whole_tables.is_marked(self.index.address_of(instance))
+        return self._whole_tables.why_unfilled(self.index.address_of(instance)) == "marked"
+
+    def is_dry_no_more(self, instance: Instance) -> bool:
+        """Tell whether it was dry, and would really run now."""
+        node, zone = self.task(instance).node, self.index.dag(instance.dag_id).timezone
+        will_run = node is not None and node.run.mode_at(instance.scheduled, zone) is RunMode.NORMAL
+        return will_run and self.status(instance) is Status.DRY
 
     def newest_after(self, instance: Instance) -> Instance | None:
         """Return its node's newest later instance that has written, or is on its way."""

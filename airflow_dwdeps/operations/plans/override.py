@@ -167,9 +167,9 @@ def _inputs(context: RequestContext, dag: Dag, run: Run, task_id: str) -> list[R
     node, whole = dag.task(task_id).node, WholeTables(context)
     writers = {each.key for each in node.whole_inputs} if node else set()
     return [
-        replace(row, state="marked", satisfied=False)
+        replace(row, state=why, satisfied=False)
         if (key := (row.dag_id, row.task_id)) in writers
-        and whole.is_marked((*key, in_utc(row.target)))
+        and (why := whole.why_unfilled((*key, in_utc(row.target))))
         else row
         for row in live_rows(context, run, WaitRows(wait, tuple(rows)))
     ]

@@ -24,13 +24,15 @@ def whole_needs(index: Index, reader: Instance) -> list[Instance]:
 
 
 def to_rebuild(lookup: InstanceLookup, chosen: Collection[Instance]) -> Iterator[Instance]:
-    """Yield the instances that have run, and whose rows the chosen ones need or would destroy."""
+    """Yield the instances that have ended, and whose rows the chosen ones need or would destroy."""
     days = _writers(lookup.index, chosen)
     for reader in chosen:
         for need in whole_needs(lookup.index, reader):
             is_replaced_first = need.key in days and days[need.key][0].scheduled < need.scheduled
             is_gone = is_replaced_first or not lookup.is_in_its_table(need)
-            if is_gone and need not in chosen and lookup.status(need) in _HAS_WRITTEN:
+            if not is_gone or need in chosen:
+                continue
+            if lookup.status(need) in _HAS_WRITTEN or lookup.is_dry_no_more(need):
                 yield need
     for instances in days.values():
         if newest := lookup.newest_after(instances[-1]):

@@ -39,6 +39,10 @@ class _Waiting(v.Keys):
 class Wait(_Waiting):
     """Settings of generated waits. The timeout counts from when the last instance is due."""
 
+    on_unfilled: v.CaseFree[Literal["fail", "pass"]] = Field(
+        "fail", description="What to do about a staging table whose writer did not really run."
+    )
+
 
 class CheckItem(v.Keys):
     """A run of another DAG, or one task of it, at an offset from the own scheduled time."""

@@ -134,6 +134,7 @@ class Settings:
             values["on_skipped"] = "pass"
         for key in values.keys() & {"on_failed", "on_skipped"}:
             values[key] = Policy(values[key])
+        values["passes_unfilled"] = values.pop("on_unfilled", None) == "pass"
         return WaitSettings(**values, adapts="poke_interval" not in values)
 
 
