@@ -24,7 +24,7 @@ _REFERENCE = re.compile(
 )
 # DataWorks' names for a loop's variables. It also puts `dag.` before the name of a value.
 _SAME_AS = {"dag.foreach.current": "item", "dag.loopTimes": "pass"}
-PASS_NUMBERS = ("pass", "dag.loopTimes", "dag.offset")
+_PASS_NUMBERS = ("pass", "dag.loopTimes", "dag.offset")
 _WORD = r"(?:-?[0-9]+(?:\.[0-9]+)?|\w+(?:\.\w+)*)"
 _WORDS = re.compile(rf"{_WORD}(?:, *{_WORD})*")
 _ENDS_NO_QUOTE = re.compile(r"""[^'"`\]\\$;\n\r]*""")
@@ -34,7 +34,7 @@ def late_names(values: Iterable[str], loop: Mapping[str, Any] | None) -> tuple[s
     """Return the names that the keys `values` and `loop` give a node."""
     names = [spelling for name in values for spelling in (name, f"dag.{name}")]
     if loop:
-        names += PASS_NUMBERS
+        names += _PASS_NUMBERS
     if loop and loop.get("for_each"):
         names += "item", "dag.foreach.current", "dag.loopDataArray"
     elif loop:
@@ -44,6 +44,21 @@ def late_names(values: Iterable[str], loop: Mapping[str, Any] | None) -> tuple[s
 
 def names_in(text: str) -> set[str]:
     return {match["name"] for match in _REFERENCE.finditer(text) if not match["escape"]}
+
+
+def empties_in_first_pass(sql: str) -> bool:
+    """Tell whether a loop's SQL has a DELETE that is for its first pass, and for no one item.
+
+    >>> empties_in_first_pass("DELETE FROM t WHERE ${pass} = 1; INSERT INTO t SELECT ${item}")
+    True
+    >>> empties_in_first_pass("DELETE FROM t WHERE id = ${item}; INSERT INTO t SELECT ${pass} = 1")
+    False
+    """
+    first = r"\$\{\s*(?:(?:pass|dag\.loopTimes)\s*\}'?\s*=\s*'?1|dag\.offset\s*\}'?\s*=\s*'?0)\b"
+    return any(
+        re.search(first, each) and names_in(each).isdisjoint(("item", "dag.foreach.current"))
+        for each in re.findall(r"(?i)\b(?:DELETE\s+FROM|TRUNCATE)\b[^;]*", sql)
+    )
 
 
 def result_of_rows(rows: Iterable[Iterable[object]]) -> Rows:

@@ -23,7 +23,7 @@ from airflow_dwdeps.model.repeats import unrepeatable
 from airflow_dwdeps.runtime.rendering import scheduled_time
 from airflow_dwdeps.runtime.stoppable_run import StoppableRun
 from airflow_dwdeps.runtime.tries import Try
-from airflow_dwdeps.runtime.whole_tables import note_if_written
+from airflow_dwdeps.runtime.whole_tables import note_nothing_written
 from airflow_dwdeps.waiting import execution_api as api
 from airflow_dwdeps.waiting import warehouse
 from airflow_dwdeps.waiting.test_runs import is_temporary_run
@@ -72,10 +72,11 @@ def _record(
     if record := parse_record(api.read_xcom(own, RECORD_KEY)):
         record = replace(record, audits=unpassed)
         if record.failed_audits and added_no_rows:
-            note_if_written(node, context, wrote=False)
             record = replace(record, wrote=False)
         api.write_xcom(own, RECORD_KEY, record.to_json())
         api.write_xcom(own, AUDITED_KEY, {"version": 1})
+        if not record.may_have_written:
+            note_nothing_written(node, context)
 
 
 def _added_no_rows(node: Node, results: dict[Audit, AuditResult]) -> bool:

@@ -26,6 +26,7 @@ from airflow_dwdeps.model.records import (
     Record,
 )
 from airflow_dwdeps.model.results import Row
+from airflow_dwdeps.runtime.other_runs import OtherRuns
 from airflow_dwdeps.runtime.rendering import scheduled_time
 from airflow_dwdeps.runtime.repeats import made_elsewhere
 from airflow_dwdeps.runtime.run_modes import has_run_before
@@ -60,13 +61,12 @@ def values_from(node: Node, inputs: Sequence[Row]) -> Values:
     return Values(node.parameters.late, result_of)
 
 
-def with_choice(
-    record: Record, node: Node, context: Context, inputs: Sequence[Row], values: Values
-) -> Record:
+def with_choice(record: Record, others: OtherRuns, inputs: Sequence[Row], values: Values) -> Record:
     """Return the record as it is, or that of an instance which is not chosen.
 
     That one lists only the inputs that decided, since no other can make it stale.
     """
+    node, context = others.node, others.context
     if deciding := unchosen_upstreams(node.control, _choices(node, inputs)):
         reason = f"It follows {', '.join(deciding)}."
     elif _is_ruled_out(node, context, values, is_dry=record.outcome is Outcome.DRY):
@@ -75,7 +75,7 @@ def with_choice(
     else:
         return record
     has_tables = any(each.is_table for each in node.outputs)
-    has_left_rows = has_tables and (has_run_before(node, context) or made_elsewhere(node, context))
+    has_left_rows = has_tables and (has_run_before(node, context) or made_elsewhere(others))
     return replace(
         record,
         inputs=tuple(each for each in record.inputs if f"{each.dag_id}.{each.task_id}" in deciding),

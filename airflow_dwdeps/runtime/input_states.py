@@ -34,9 +34,9 @@ _WAIVED_TABLE_SECONDS = 10
 class InputStates:
     """Asks about each instance only once."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, moves: Moves) -> None:
         self._on_skipped, self._zone = node.wait.on_skipped, zone(node.timing.timezone)
-        self._moves = Moves(node)
+        self._moves = moves
         self.seen: dict[Target, ObservedState] = {}
 
     def look_at(self, inputs: Iterable[CheckedInput]) -> list[CheckedInput]:

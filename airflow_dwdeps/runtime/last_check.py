@@ -19,6 +19,7 @@ from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.added_days import DayUse
 from airflow_dwdeps.model.instances import Choice, day_rows, needed, rows_of
 from airflow_dwdeps.model.needs import Need
+from airflow_dwdeps.model.project import Node
 from airflow_dwdeps.model.records import (
     LACKED_DAY_KEY,
     RECORD_KEY,
@@ -45,7 +46,12 @@ from airflow_dwdeps.runtime.input_waivers import InputWaivers
 from airflow_dwdeps.runtime.inputs_wait import last_due, with_rescheduled_runs
 from airflow_dwdeps.runtime.manual_runs import announce_if_manual
 from airflow_dwdeps.runtime.node_context import RESUME_METHOD, NodeContext
-from airflow_dwdeps.runtime.repeats import refuse_if_made_elsewhere, refuse_second_try
+from airflow_dwdeps.runtime.other_runs import OtherRuns
+from airflow_dwdeps.runtime.repeats import (
+    made_elsewhere,
+    refuse_if_made_elsewhere,
+    refuse_second_try,
+)
 from airflow_dwdeps.runtime.run_modes import mode_of
 from airflow_dwdeps.runtime.turns import is_wait_for_turn, wait_for_turn
 from airflow_dwdeps.runtime.whole_inputs import WholeInputs
@@ -65,27 +71,29 @@ from airflow_dwdeps.waiting.waiter import DependencyCheckFailed, Waiter, now
 def check_inputs_again(
     task: BaseOperator,
     node_context: NodeContext,
-    context: Context,
+    others: OtherRuns,
     waited: WaitAttempt | None = None,
 ) -> Values | None:
-    """Return the node's values if it may run now, and None if it is not chosen.
+    """Return the node's values if it may run now, and None if it is dry or not chosen.
 
     Otherwise defer, skip or fail its task.
 
     `waited` is how the task's own waiting has ended, if it had gone back to waiting.
     """
+    node, context = node_context.node, others.context
+    is_dry = mode_of(node_context, context) is RunMode.DRY
     if is_temporary_run(context["dag_run"]):
-        return values_from(node_context.node, ())
+        return None if is_dry and _passes_dry(task, node) else values_from(node, ())
+    # An instance that has really run, in whichever run and under whichever name, is never dry.
+    is_dry = is_dry and not (node.kind.runs_code and made_elsewhere(others))
     waiter = Waiter(task, context)
-    node = node_context.node
-    will_write = mode_of(node_context, context) is not RunMode.DRY
     if waited is None:
         refuse_second_try(node, context)
     elif waited.results.verdict is not Verdict.PASSED and not is_wait_for_turn(waited.results):
         waiter.publish(waited.results)
         waiter.end(waited.results)
-    wait_for_turn(task, node, context, waited.results if waited else None, will_write=will_write)
-    check = _LastCheck(task, node_context, context, waiter)
+    wait_for_turn(task, node, context, waited.results if waited else None, will_write=not is_dry)
+    check = _LastCheck(task, node_context, others, waiter, is_dry=is_dry)
     attempt = check.attempt(waited)
     if attempt.results.verdict is Verdict.PASSED:
         if hold := check.skipped_hold():
@@ -93,21 +101,21 @@ def check_inputs_again(
         if waited:
             waiter.publish(attempt.results)
         values = values_from(node, check.rows)
-        record = with_choice(check.record(), node, context, check.rows, values)
+        record = with_choice(check.record(), others, check.rows, values)
         if record.outcome is Outcome.RAN:
             record = check.with_whole_tables(record, context)
         api.write_xcom(api.own_task(context["ti"]), RECORD_KEY, record.to_json())
         if record.outcome is Outcome.RAN:
-            refuse_if_made_elsewhere(node, context)
+            refuse_if_made_elsewhere(others)
             announce_if_manual(node, context)
             if check.lacks_day:
                 api.write_xcom(api.own_task(context["ti"]), LACKED_DAY_KEY, {"version": 1})
-            note_write(node, context)
+            note_write(others)
         if record.outcome is Outcome.NOT_CHOSEN:
             task.log.warning("Nothing was run, since it is not chosen. %s", record.reason)
             announce_not_chosen(context)
             return None
-        return values
+        return None if is_dry and _passes_dry(task, node) else values
     attempt = waiter.explained(attempt)
     waiter.publish(attempt.results)
     if attempt.is_over:
@@ -119,16 +127,29 @@ def check_inputs_again(
     return waiter.defer(attempt, RESUME_METHOD, ends_task=False)
 
 
+def _passes_dry(task: BaseOperator, node: Node) -> bool:
+    """A check's items are its inputs, so a dry check still waits for them."""
+    if not node.kind.is_sensor:
+        task.log.warning("Nothing was run, since this is %s", node.run)
+    return not node.kind.is_sensor
+
+
 class _LastCheck:
     def __init__(
-        self, task: BaseOperator, node_context: NodeContext, context: Context, waiter: Waiter
+        self,
+        task: BaseOperator,
+        node_context: NodeContext,
+        others: OtherRuns,
+        waiter: Waiter,
+        *,
+        is_dry: bool,
     ) -> None:
+        context, self._is_dry = others.context, is_dry
         self._log, self._waiter, self._dag = task.log, waiter, task.dag
         self._node_context, self._node = node_context, node_context.node
         self._run, self._ti = context["dag_run"], context["ti"]
         self._at = task_time(self._run, self._node.timing) or self._run.run_after
-        self._mode = mode_of(node_context, context)
-        self._states = InputStates(self._node)
+        self._states = InputStates(self._node, others.moves)
         self._waivers = InputWaivers(task, node_context, context)
         # The node's own inputs, without those behind them, and the inputs that it goes on without.
         self._own: list[CheckedInput] = []
@@ -198,7 +219,7 @@ class _LastCheck:
         days = [day for use, day in self._days if use is not DayUse.OVERWRITES]
         if lacking := [day.row for day in days if day.row.state != "success" and day.row.run_id]:
             self._log.warning("Going on without days that it reads: %s.", listed(lacking))
-        is_dry = self._mode is RunMode.DRY
+        is_dry = self._is_dry
         reason = self._waivers.reason if without else ""
         return Record(
             self._ti.try_number,
@@ -242,7 +263,7 @@ class _LastCheck:
 
     def _added_days(self) -> list[tuple[DayUse, CheckedInput]]:
         """Return them with their states. A dry instance reads none."""
-        if self._mode is RunMode.DRY:
+        if self._is_dry:
             return []
         node, run = self._node, self._run
         # A plan has seen to it that its runs get their slots.

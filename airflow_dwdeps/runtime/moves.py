@@ -32,16 +32,20 @@ from airflow_dwdeps.waiting import execution_api as api
 from airflow_dwdeps.waiting.lookup import state_before_move
 
 
+def moved_tasks(node: Node) -> dict[TaskKey, Node | Need]:
+    """Return those among a node and its inputs that have earlier names."""
+    needs = (need for each in node.inputs for need in each.needs)
+    moved: dict[TaskKey, Node | Need] = {
+        (need.dag_id, need.task_id): need for need in needs if need.earlier_keys
+    }
+    return moved | {node.key: node} if node.earlier_keys else moved
+
+
 class Moves:
     """Those of a node and of its inputs. It asks Airflow about each only once."""
 
     def __init__(self, node: Node) -> None:
-        needs = (need for each in node.inputs for need in each.needs)
-        self.moved: dict[TaskKey, Node | Need] = {
-            (need.dag_id, need.task_id): need for need in needs if need.earlier_keys
-        }
-        if node.earlier_keys:
-            self.moved[node.key] = node
+        self.moved = moved_tasks(node)
         self.earlier_runs = cache(self._find_earlier_runs)
 
     def followed(self, row: Row) -> Row:
@@ -54,7 +58,7 @@ class Moves:
         return runs_by_instance(self.moved[key].timing, _runs_of(self.moved[key].earlier_keys))
 
 
-def carry_over(task: BaseOperator, node: Node, context: Context) -> bool:
+def carry_over(task: BaseOperator, node: Node, context: Context, moves: Moves) -> bool:
     """Tell whether the instance has succeeded before a move, and nobody asks for it again.
 
     That is so when its new workflow catches up, or runs later on the day of the move. A Clear of an
@@ -64,7 +68,7 @@ def carry_over(task: BaseOperator, node: Node, context: Context) -> bool:
     if not (node.earlier_keys and node.kind.runs_code and _is_unasked(node, ti, run)):
         return False
     run_time = node.timing.run_time(scheduled_time(node, context))
-    earlier = run_that_counts(Moves(node).earlier_runs(node.key)[run_time])
+    earlier = run_that_counts(moves.earlier_runs(node.key)[run_time])
     if earlier is None or state_before_move(earlier) != "success":
         return False
     task.log.info("Nothing was run, since this instance has succeeded as %s.", earlier.name)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_dwdeps.engines.values import Rows, Values
+from airflow_dwdeps.engines.values import Values
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.project import WAIT_SUFFIX
 from airflow_dwdeps.model.records import RESULT_KEY
@@ -22,6 +22,7 @@ from airflow_dwdeps.runtime.sql_operators import with_sending
 from airflow_dwdeps.waiting.attempt import WaitAttempt
 
 if TYPE_CHECKING:
+    from airflow_dwdeps.runtime.other_runs import OtherRuns
     from airflow_dwdeps.runtime.passes import Passes
 
 
@@ -60,26 +61,26 @@ def as_node(operator: type[BaseOperator]) -> Any:
             render_task(self, operator, context, super().render_template_fields, jinja_env)
 
         def execute(self, context: Context, *args: Any, **kwargs: Any) -> Any:
-            if _is_carried_over(self, context):
+            from airflow_dwdeps.runtime.moves import carry_over
+            from airflow_dwdeps.runtime.other_runs import OtherRuns
+            from airflow_dwdeps.runtime.repeats import note_items
+
+            others = OtherRuns(self.dwdeps.node, context)
+            if carry_over(self, self.dwdeps.node, context, others.moves):
                 return None
             # An operator that defers may resume here, with its event.
             if "event" in kwargs:
                 with _at_work(self, context):
                     return super().execute(context, *args, **kwargs)
-            values = _before_running(self, context, kwargs.pop("waited", None))
+            values = _before_running(self, others, kwargs.pop("waited", None))
             if values is None:
                 return None
-            # A check's items are its inputs, so a dry check still waits for them.
-            if not self.dwdeps.node.kind.is_sensor and not will_run(self.dwdeps, context):
-                self.log.warning("Nothing was run, since this is %s", self.dwdeps.node.run)
-                return None
             if self._is_rendering_put_off:
-                # Its hold has ended since, at midnight.
+                # Its hold has ended since, at midnight, or it is not dry after all.
                 self.render_to_run(context)
             with _at_work(self, context):
                 execute = partial(super().execute, context, *args, **kwargs)
-                on_items = partial(_note_items, self, context)
-                returned = self.passes.run(execute, context, values, on_items)
+                returned = self.passes.run(execute, context, values, partial(note_items, others))
                 _store_result(self, context)
                 return returned
 
@@ -115,26 +116,18 @@ def as_node(operator: type[BaseOperator]) -> Any:
     return NodeTask
 
 
-def _is_carried_over(task: Any, context: Context) -> bool:
-    from airflow_dwdeps.runtime.moves import carry_over
-
-    return carry_over(task, task.dwdeps.node, context)
-
-
 @contextmanager
 def _at_work(task: Any, context: Context) -> Iterator[None]:
     """Record what only the end of the operator's work can tell."""
     from airflow_dwdeps.runtime.manual_runs import announce_success_if_manual
     from airflow_dwdeps.runtime.repeats import after_failure
     from airflow_dwdeps.runtime.whole_inputs import note_if_overwritten
-    from airflow_dwdeps.runtime.whole_tables import note_if_written
 
     try:
         yield
     except DwdepsError as error:
         after_failure(task, task.dwdeps.node, context, error)
         raise
-    note_if_written(task.dwdeps.node, context, wrote=True)
     note_if_overwritten(task, task.dwdeps.node, context)
     # An operator that resumes in `execute` comes by here twice.
     if (task.dwdeps.node.audits or task.dwdeps.node.sync) and not task._is_audited:
@@ -145,12 +138,6 @@ def _at_work(task: Any, context: Context) -> Iterator[None]:
     announce_success_if_manual(task.dwdeps.node, context)
 
 
-def _note_items(task: Any, context: Context, items: Rows) -> None:
-    from airflow_dwdeps.runtime.repeats import note_items
-
-    note_items(task.dwdeps.node, context, items)
-
-
 def _store_result(task: Any, context: Context) -> None:
     from airflow_dwdeps.waiting import execution_api as api
 
@@ -159,10 +146,10 @@ def _store_result(task: Any, context: Context) -> None:
         api.write_xcom(api.own_task(context["ti"]), RESULT_KEY, stored)
 
 
-def _before_running(task: Any, context: Context, waited: dict[str, Any] | None) -> Values | None:
+def _before_running(task: Any, others: OtherRuns, waited: dict[str, Any] | None) -> Values | None:
     from airflow_dwdeps.runtime.last_check import check_inputs_again
 
-    node = task.dwdeps.node
+    node, context = task.dwdeps.node, others.context
     stop_if_not_to_run(task, task.dwdeps, context)
     if not node.kind.is_sensor:
         refuse_other_environment(task.dwdeps.workflow, context)
@@ -172,5 +159,5 @@ def _before_running(task: Any, context: Context, waited: dict[str, Any] | None) 
         if warning and node.timing.schedule:
             task.log.warning("%s", warning)
     return check_inputs_again(
-        task, task.dwdeps, context, WaitAttempt.from_json(waited) if waited else None
+        task, task.dwdeps, others, WaitAttempt.from_json(waited) if waited else None
     )

@@ -12,29 +12,24 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_dwdeps.engines.calls import Call
-from airflow_dwdeps.engines.values import PASS_NUMBERS, Rows, names_in
+from airflow_dwdeps.engines.values import Rows, empties_in_first_pass
 from airflow_dwdeps.model.project import Node
-from airflow_dwdeps.model.records import MARK_KEY, RECORD_KEY, Outcome, Record, parse_record
+from airflow_dwdeps.model.records import RECORD_KEY, Outcome, parse_record
 from airflow_dwdeps.model.repeats import (
     earlier_tries,
-    first_write,
     is_cumulative,
     is_within,
     unrepeatable,
     why_not_twice,
 )
 from airflow_dwdeps.model.run_conf import RunConf
-from airflow_dwdeps.model.run_ids import fire_time
-from airflow_dwdeps.model.run_setting import tasks_that_ran
 from airflow_dwdeps.project.cache_store import digest
-from airflow_dwdeps.runtime.moves import Moves
+from airflow_dwdeps.runtime.other_runs import OtherRuns
 from airflow_dwdeps.runtime.rendering import scheduled_time
 from airflow_dwdeps.runtime.sending import NothingSentError, StatementError
-from airflow_dwdeps.runtime.turns import time_in_run
-from airflow_dwdeps.runtime.whole_tables import last_write, note_if_written, noted_write
+from airflow_dwdeps.runtime.whole_tables import last_write, note_nothing_written, noted_write
 from airflow_dwdeps.schedule.zones import show, zone
 from airflow_dwdeps.waiting import execution_api as api
-from airflow_dwdeps.waiting.lookup import state_before_move
 from airflow_dwdeps.waiting.outcomes import fail_without_running
 
 # A try has this XCom while neither it nor an earlier one has written. Before Airflow 3.4, the next
@@ -60,11 +55,12 @@ def refuse_second_try(node: Node, context: Context) -> None:
     api.write_xcom(api.own_task(ti), _UNWRITTEN_KEY, {"version": 1})
 
 
-def refuse_if_made_elsewhere(node: Node, context: Context) -> None:
+def refuse_if_made_elsewhere(others: OtherRuns) -> None:
     """Fail the task if another run has made this instance or, where order counts, a later one.
 
     Call this once its record is stored, so that of two that start together one sees the other.
     """
+    node, context = others.node, others.context
     if not unrepeatable(node):
         return
     ti, run = context["ti"], context["dag_run"]
@@ -77,30 +73,18 @@ def refuse_if_made_elsewhere(node: Node, context: Context) -> None:
         if last and last.run_time > node.timing.run_time(at):
             later = show(last.run_time, zone(node.timing.timezone))
             _refuse(node, context, f"its later instance of {later} has run", wrote=False)
-        if cause := made_elsewhere(node, context):
+        if cause := made_elsewhere(others):
             _refuse(node, context, cause, wrote=False)
     api.delete_xcom(api.own_task(ti), _UNWRITTEN_KEY)
 
 
-def made_elsewhere(node: Node, context: Context) -> str:
+def made_elsewhere(others: OtherRuns) -> str:
     """Return a clause that names another run which may have written this instance, if one has."""
-    if not node.timing.schedule:
-        return ""
-    at = scheduled_time(node, context)
-    run_time, own_run_id = node.timing.run_time(at), context["dag_run"].run_id
-    for run_id, state in api.states_by_run(node.dag_id, node.name).items():
-        is_other_time = fire_time(run_id) not in (None, run_time)
-        if run_id == own_run_id or is_other_time or time_in_run(node, run_id) != at:
-            continue
-        if _has_written(api.TaskInRun(node.dag_id, node.name, run_id), state):
-            return f"the run {run_id} has made this instance"
+    if clause := next((each.wrote for each in others.of_same_instance() if each.wrote), ""):
+        return clause
+    node, at = others.node, scheduled_time(others.node, others.context)
     if (noted := noted_write(node, node.key)) and is_within(noted.written, at):
         return "an earlier run has made this instance"
-    moved = Moves(node).earlier_runs(node.key) if node.earlier_keys else {}
-    for earlier in moved.get(run_time, ()):
-        task = api.TaskInRun(earlier.dag_id, earlier.task_id, earlier.run_id)
-        if _has_written(task, state_before_move(earlier)):
-            return f"it has made this instance as {earlier.name}"
     return ""
 
 
@@ -119,8 +103,8 @@ def after_failure(task: BaseOperator, node: Node, context: Context, error: Excep
     if not unrepeatable(node) or (record := parse_record(api.read_xcom(own, RECORD_KEY))) is None:
         return
     if wrote_nothing(node, error):
-        note_if_written(node, context, wrote=False)
         api.write_xcom(own, RECORD_KEY, replace(record, wrote=False).to_json())
+        note_nothing_written(node, context)
         api.write_xcom(own, _UNWRITTEN_KEY, {"version": 1})
         return
     task.log.warning("This try may have written, so it is not repeated. %s", why_not_twice(node))
@@ -172,32 +156,23 @@ def _code(call: Call) -> str:
     return code
 
 
-def _has_written(task: api.TaskInRun, state: str) -> bool:
-    run = api.find_run(task.dag_id, task.run_id)
-    record = parse_record(api.read_xcom(task, RECORD_KEY))
-    has_run = task.task_id in tasks_that_ran(task.run_id, run.conf) or (
-        state == "success" and not (record or api.read_xcom(task, MARK_KEY))
-    )
-    earlier = earlier_tries(task.run_id, run.conf).get(task.task_id)
-    records: list[Record] = [record] if record else []
-    return first_write(records, earlier, run.run_after if has_run else None) is not None
-
-
 def _refuse(node: Node, context: Context, cause: str, *, wrote: bool) -> NoReturn:
     reason = f"Nothing was run, because {cause}. {why_not_twice(node)}"
     fail_without_running(context, Outcome.NOT_REPEATED, reason, wrote=wrote)
 
 
-def note_items(node: Node, context: Context, items: Rows) -> None:
+def note_items(others: OtherRuns, items: Rows) -> None:
     """Record a `for_each`'s items. No pass replaces the rows of an item that has left the list."""
-    own, run = api.own_task(context["ti"]), context["dag_run"]
+    node, run = others.node, others.context["dag_run"]
+    own = api.own_task(others.context["ti"])
     if not (node.control.for_each and any(output.is_table for output in node.outputs)):
         return
     if record := parse_record(api.read_xcom(own, RECORD_KEY)):
         digests = tuple(digest(repr(list(row)).encode())[:12] for row in items)
-        earlier = earlier_tries(run.run_id, run.conf).get(node.name)
-        # SQL that asks for the pass's number is taken to delete all earlier rows in the first.
-        starts_afresh = items and not names_in(node.sql or "").isdisjoint(PASS_NUMBERS)
-        has_lost = bool(earlier and not starts_afresh and set(earlier.items) - set(digests))
+        has_lost = False
+        if not (items and empties_in_first_pass(node.sql or "")):
+            earlier = earlier_tries(run.run_id, run.conf).get(node.name)
+            tries = (*filter(None, [earlier]), *others.of_same_instance())
+            has_lost = any(set(each.items) - set(digests) for each in tries)
         record = replace(record, items=digests, has_lost_items=has_lost)
         api.write_xcom(own, RECORD_KEY, record.to_json())

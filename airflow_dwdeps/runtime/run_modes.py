@@ -21,7 +21,8 @@ def mode_of(node_context: NodeContext, context: Context) -> RunMode:
 
     A hold stops every instance up to its `until`, also one that is caught up on later. Once that
     day is over, a held instance runs when a person clears it or a plan asks for it. An instance
-    that has really run is never dry, or a correction would leave its old rows in node_context.
+    that has really run is never dry, or a correction would leave its old rows in place. The
+    last check also looks for such a try in other runs.
     """
     node = node_context.node
     if node.run.mode is RunMode.NORMAL:

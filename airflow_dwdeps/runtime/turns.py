@@ -30,6 +30,7 @@ from airflow_dwdeps.model.whole_tables import (
     readers_on_their_way,
 )
 from airflow_dwdeps.runtime.node_context import RESUME_METHOD
+from airflow_dwdeps.runtime.other_runs import time_in_run
 from airflow_dwdeps.runtime.whole_tables import last_write
 from airflow_dwdeps.waiting import execution_api as api
 from airflow_dwdeps.waiting.attempt import Target, listed
@@ -186,15 +187,6 @@ class _Turn:
                     f"Nothing was run, because a call to Airflow's API failed: {seen.error}"
                 )
             yield targets[target], target.run_time, api.StateInRun(seen.state, seen.run_id)
-
-
-def time_in_run(node: Node, run_id: str) -> datetime:
-    """Return the scheduled time of the node's instance in one of its DAG's runs."""
-    if fired := fire_time(run_id):
-        return node.timing.scheduled_time(fired)
-    run = api.find_run(node.dag_id, run_id)
-    at: datetime = task_time(run, node.timing) or run.run_after
-    return at
 
 
 def _is_coming(reader: WholeReader, run_time: datetime, seen: api.StateInRun) -> bool:

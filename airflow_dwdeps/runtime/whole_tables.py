@@ -10,11 +10,9 @@ from msgspec import structs
 
 from airflow_dwdeps.model.instances import TaskKey
 from airflow_dwdeps.model.names import full_name
-from airflow_dwdeps.model.records import (
-    RECORD_KEY,
-)
-from airflow_dwdeps.model.repeats import Spans, unrepeatable, with_time, without_time
+from airflow_dwdeps.model.repeats import is_within, unrepeatable, with_time, without_time
 from airflow_dwdeps.model.run_ids import fire_time
+from airflow_dwdeps.model.turns import always_runs_alone
 from airflow_dwdeps.model.whole_tables import (
     LastWrite,
     latest_write,
@@ -22,7 +20,8 @@ from airflow_dwdeps.model.whole_tables import (
     parse_last_write,
     variable_name,
 )
-from airflow_dwdeps.runtime.moves import Moves
+from airflow_dwdeps.runtime.moves import moved_tasks
+from airflow_dwdeps.runtime.other_runs import OtherRuns
 from airflow_dwdeps.runtime.rendering import scheduled_time
 from airflow_dwdeps.waiting import execution_api as api
 from airflow_dwdeps.waiting.waiter import now
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
 
 def noted_write(asker: Node, key: TaskKey) -> LastWrite | None:
     """Return the note of a node or of one of its inputs, under any of its names."""
-    moved = Moves(asker).moved.get(key)
+    moved = moved_tasks(asker).get(key)
     names = map(variable_name, (key, *(moved.earlier_keys if moved else ())))
     own, *earlier = (parse_last_write(api.read_variable(name)) for name in names)
     return latest_write(moved.timing, own, earlier) if moved else own
@@ -45,7 +44,7 @@ def last_write(asker: Node, key: TaskKey) -> LastWrite | None:
     """Without a note, as just after an upgrade, take the node's newest success."""
     if noted := noted_write(asker, key):
         return noted
-    if moved := Moves(asker).moved.get(key):
+    if moved := moved_tasks(asker).get(key):
         # Under today's name, a success that has left no note was only carried over.
         return latest_write(moved.timing, None, map(_newest_success, moved.earlier_keys))
     return _newest_success(key)
@@ -59,11 +58,12 @@ def _newest_success(key: TaskKey) -> LastWrite | None:
     return LastWrite(newest.run_time, newest.run_id, newest.start or newest.run_time)
 
 
-def note_write(node: Node, context: Context) -> None:
-    """Call this in the node's turn, before it writes anything."""
+def note_write(others: OtherRuns) -> None:
+    """Call this in the node's turn, once its record is stored, and before it writes anything."""
+    node, context = others.node, others.context
     if notes_last_write(node):
-        run_time, run_id = own_run_time(node, context), context["dag_run"].run_id
-        _store(node.key, LastWrite(run_time, run_id, now(), _written(node, context)))
+        write = LastWrite(own_run_time(node, context), context["dag_run"].run_id, now())
+        _store_with_instances(others, write, wrote=True)
     moved = {each.moved for each in node.writes}
     for each in node.whole_inputs:
         if each.table in moved and (last := last_write(node, each.key)):
@@ -71,23 +71,33 @@ def note_write(node: Node, context: Context) -> None:
             _store(each.key, structs.replace(last, moved=tables))
 
 
-def note_if_written(node: Node, context: Context, *, wrote: bool) -> None:
-    """Call this after the work. Of two instances that start together, one note may be lost."""
-    if not (unrepeatable(node) and node.timing.schedule):
-        return
-    was_checked = api.read_xcom(api.own_task(context["ti"]), RECORD_KEY) is not None
-    if was_checked and (noted := noted_write(node, node.key)):
-        change = with_time if wrote else without_time
-        spans = change(noted.written, scheduled_time(node, context), node.timing.schedule)
-        if spans != noted.written:
-            _store(node.key, structs.replace(noted, written=spans))
+def note_nothing_written(node: Node, context: Context) -> None:
+    """Call this once its record says so."""
+    if unrepeatable(node) and (noted := noted_write(node, node.key)):
+        _store_with_instances(OtherRuns(node, context), noted, wrote=False)
 
 
-def _written(node: Node, context: Context) -> Spans:
-    if not (unrepeatable(node) and node.timing.schedule):
-        return ()
-    at, noted = scheduled_time(node, context), noted_write(node, node.key)
-    return with_time(noted.written if noted else (), at, node.timing.schedule)
+def _store_with_instances(others: OtherRuns, write: LastWrite, *, wrote: bool) -> None:
+    """Store a node's note. If it cannot run twice, that lists the instances which have written.
+
+    Appends may run side by side, and Airflow has no lock for a Variable, so one can undo another's
+    note. But each stores its record first. So whoever stores last finds all the others afterwards.
+    """
+    node, schedule = others.node, others.node.timing.schedule
+    if not (unrepeatable(node) and schedule):
+        return _store(node.key, write)
+    if is_shared := not always_runs_alone(node):
+        others.watch()
+    own, rivals = {scheduled_time(node, others.context): wrote}, dict[datetime, bool]()
+    while True:
+        noted = noted_write(node, node.key)
+        spans = noted.written if noted else ()
+        for at, has_written in (rivals | own).items():
+            spans = (with_time if has_written else without_time)(spans, at, schedule)
+        _store(node.key, structs.replace(write, written=spans))
+        rivals = others.written_meanwhile() if is_shared else {}
+        if all(is_within(spans, at) == has_written for at, has_written in rivals.items()):
+            return None
 
 
 def _store(key: TaskKey, write: LastWrite) -> None:

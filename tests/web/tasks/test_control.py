@@ -109,6 +109,24 @@ def test_a_rerun_whose_list_lacks_an_earlier_item_has_left_rows(house):
     assert "An item of takes.each" in house.advice("takes.each")
 
 
+@pytest.mark.parametrize("manual_first", [False, True])
+def test_a_list_is_compared_between_a_manual_run_and_the_scheduled_one(house, manual_first):
+    runs = [
+        house.site.run("takes", at(10)),
+        house.site.run("takes", "2025-03-10T14:37", manual="by_hand"),
+    ]
+    first, second = reversed(runs) if manual_first else runs
+    house.sql("UPDATE raw SET n = 2")
+    run(house, 10, "gives.items")
+    assert house.run("takes.each", 10, first) is None
+    house.sql("UPDATE raw SET n = 1")
+    run_again(house, 10, "gives.items")
+    assert house.run("takes.each", 10, second) is None
+
+    assert sorted(house.rows("looped")) == [(9, 0), (9, 1)]
+    assert house.status("takes.each") == {10: "left_rows!"}
+
+
 def test_a_marked_instance_gives_no_value_and_neither_does_another_day(house):
     run(house, 10, "gives.n")
     house.site.set_states("gives", house.site.run("gives", at(11)), n="success")

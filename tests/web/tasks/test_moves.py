@@ -65,6 +65,16 @@ def test_an_arm_that_wrote_under_its_old_name_has_left_rows(house, plan):
     assert house.status("redo.facts")[12] == "left_rows!"
 
 
+def test_a_day_that_ran_under_the_old_name_is_not_made_dry(house, plan):
+    rename(house, "source", "origin")
+    house.edit("redo/origin.yml", "renamed_from", "run: dry\nrenamed_from")
+    house.sql("UPDATE raw SET n = 2")
+    house.follow(plan("rerun", "redo.origin", "--at", at(12), "--yes"))
+
+    assert house.rows("fact") == [(9, 1), (10, 1), (11, 2)]
+    assert house.status("redo.origin")[12] == "up_to_date"
+
+
 def test_status_names_a_key_that_finds_nothing(house):
     rename(house, "source", "origin")
     assert "renamed_from" not in house.advice("redo.origin")

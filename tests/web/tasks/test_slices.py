@@ -11,14 +11,17 @@ import pytest
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance, clear_task_instances
 from airflow.models.variable import Variable
+from airflow.models.xcom import XComModel
 from airflow.sdk.definitions.dag import _run_task
 from airflow.utils.session import create_session
 from sqlalchemy import select, update
 
 from airflow_dwdeps import build_dags
 from airflow_dwdeps.airflow_db.compat import try_after_clear
+from airflow_dwdeps.model.records import RECORD_KEY, Record
 from airflow_dwdeps.runtime import sql_operators
-from tests.live.harness import scheduled
+from airflow_dwdeps.waiting import execution_api
+from tests.live.harness import moment, scheduled
 from tests.web.planning import chosen, conf
 
 DAY_OF = "SELECT ds, n FROM {} WHERE ds = '${{bizdate}}'".format
@@ -242,6 +245,30 @@ class TestAppends:
         house.sql("DELETE FROM added WHERE ds = '20250309'")
         house.follow(plan(*backfill, "--again", "--reason", "emptied"))
         assert house.rows("added") == [(9, 1), (10, 1)]
+
+    def test_a_day_that_starts_meanwhile_is_not_made_again_either(self, house, monkeypatch):
+        def store_after_a_rival(name, *more):
+            """The other day starts, writes and ends after this one has read the note."""
+            monkeypatch.setattr(execution_api, "write_variable", store)
+            house.site.set_states("add", rival, added="success")
+            XComModel.set(
+                RECORD_KEY, record, dag_id="add", task_id="added", run_id=rival, serialize=False
+            )
+            house.sql("INSERT INTO added VALUES ('20250311', 1)")
+            store(name, *more)
+
+        assert house.run("add.source", 10) is house.run("add.source", 12) is None
+        rival, record = scheduled(at(12)), Record(1, moment(at(12))).to_json()
+        store = execution_api.write_variable
+        monkeypatch.setattr(execution_api, "write_variable", store_after_a_rival)
+        assert house.run("add.added", 10) is None
+        with create_session() as session:
+            session.delete(session.scalars(select(DagRun).filter_by(run_id=rival)).one())
+
+        assert house.run("add.source", 12) is None
+        error = house.run("add.added", 12)
+        assert house.rows("added") == [(9, 1), (11, 1)]
+        assert "an earlier run has made this instance" in error
 
     def test_rerun_always_lifts_it_for_good(self, house, plan):
         assert house.run("always.twice", 10) is None
