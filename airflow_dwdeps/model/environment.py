@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from airflow_dwdeps.errors import DwdepsError
+from airflow_dwdeps.schedule.parameters import Parameters
 
 VARIABLE = "DWDEPS_ENV"
 # The DAGs of an environment have this tag, followed by its name.
@@ -27,6 +28,8 @@ class Environment:
     # those known from the start, and those that redirecting their SQL has shown so far.
     known_tables: Container[str] = ()
     seen_tables: set[str] = field(default_factory=set)
+    # Set on a node that nothing but `parameters` keeps from production: those that it has there.
+    production_parameters: Parameters | None = None
 
     @property
     def why_dry(self) -> str:
@@ -35,10 +38,12 @@ class Environment:
     def has_table(self, key: str) -> bool:
         return key in self.seen_tables or key in self.known_tables
 
-    def refusal(self, cause: str, file: str, line: int = 1, *, is_sql: bool = True) -> DwdepsError:
+    def refusal(
+        self, cause: str, file: str, line: int = 1, *, may_trust: bool = False
+    ) -> DwdepsError:
         entry = f"[{json.dumps(file, ensure_ascii=False)}]"
         fix = f"To pass over it there, put `dry: {entry}` under environments.{self.name}."
-        if not is_sql:
+        if may_trust:
             fix += f" If it keeps away from production by itself, put `trust: {entry}` there."
         cause = f"{cause}, so it is refused in the environment {self.name}"
         return DwdepsError(cause, fix, file=file, line=line)

@@ -75,7 +75,7 @@ def workflow_in(environment: Environment | None, workflow: Workflow) -> Workflow
 def refusal_of(node: Node, defaults: Mapping[str, Any]) -> DwdepsError | None:
     """Refuse a node that does more than send SQL to its environment. SQL is checked later."""
     environment, args = node.environment, {**defaults, **node.args}
-    if not (environment and node.kind.runs_code and (environment.write_to or environment.conn_id)):
+    if not (environment and node.kind.runs_code):
         return None
     if environment.write_to and node.writing_calls:
         return environment.refusal(f"It calls {node.writing_calls[0]}, which writes", node.file)
@@ -88,7 +88,7 @@ def refusal_of(node: Node, defaults: Mapping[str, Any]) -> DwdepsError | None:
         cause = f"Its argument `{key}` may lead to production"
     else:
         return None
-    return environment.refusal(cause, node.file, is_sql=False)
+    return environment.refusal(cause, node.file, may_trust=True)
 
 
 def for_whole_project(environment: Environment | None, root: Path) -> Environment | None:
@@ -122,6 +122,8 @@ def _node_in(environment: Environment, node: Node, defaults: Mapping[str, Any]) 
     conn_id, args = environment.conn_id or node.conn_id, _silenced(node.args)
     if environment.conn_id:
         args |= {key: conn_id for key in ("conn_id", "maxcompute_conn_id") if key in args}
+    elif not (environment.write_to or file_matcher(environment.trust)(node.file)):
+        environment = replace(environment, production_parameters=node.parameters)
     values = sorted((dict(node.parameters.values) | dict(environment.parameters)).items())
     node = replace(
         node,

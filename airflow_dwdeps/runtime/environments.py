@@ -36,6 +36,7 @@ def with_redirecting(operator: type[BaseOperator]) -> Any:
 
 def redirect(task: Any) -> Redirected | None:
     """Return the SQL of a rendered task for its environment, or raise if it may not run there."""
+    from airflow_dwdeps.engines.redirecting.by_parameters import refuse_production_tables
     from airflow_dwdeps.engines.redirecting.rewrite import redirected
     from airflow_dwdeps.runtime.sending import NothingSentError
 
@@ -44,6 +45,7 @@ def redirect(task: Any) -> Redirected | None:
         # A dry node gets this far if it has run before.
         if refusal := refusal_of(node, task.dag.default_args):
             raise refusal
+        refuse_production_tables(node, task.dwdeps.workflow)
         operator: type = type(task)
         return redirected(getattr(task, sql_field(operator)), node) if node.is_sql else None
     except DwdepsError as error:

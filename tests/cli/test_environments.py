@@ -129,6 +129,57 @@ def test_a_mistake_in_the_environment_never_means_production(run, folder, name, 
     assert (result.code, why in result.err) == (1, True), result.err
 
 
+ONLY_PARAMETERS = """\
+dialect: duckdb
+conn_id: dev
+start_date: 2025-01-01
+external: [shop.raw]
+parameters: {db: shop, suffix: "", n: 1}
+environments:
+  dev:
+    parameters: {db: shop_dev, suffix: _dev, n: 10}
+"""
+FILL = "CREATE OR REPLACE TABLE {} AS SELECT ${{n}} AS n".format
+
+
+@pytest.mark.parametrize(
+    ("sql", "why"),
+    [
+        (FILL("shop.top"), "top.sql:1: With neither `write_to` nor `conn_id`, it changes"),
+        (FILL("{{ 'shop' }}.top"), "production's shop.top"),
+        (FILL("${db}.top") + ";\nUPDATE shop.mid SET n = 0", "top.sql:2: With neither"),
+        (FILL("${db}.top") + ";\nDROP TABLE IF EXISTS shop.t_${bizdate}", "production's shop.t_"),
+        (FILL("${db}.top") + ";\nCALL tidy()", '`trust: ["w/top.sql"]`'),
+    ],
+)
+def test_parameters_alone_must_lead_every_write_elsewhere(run, folder, sql, why):
+    folder.write({"dwdeps.yml": ONLY_PARAMETERS, "w/top.sql": sql})
+    folder.write({"w/mid.sql": None, "w/mid.yml": None, "w/top.yml": "outputs: []"})
+    result = run("top", "--env", "dev")
+    assert (result.code, dev_tables(), why in result.err) == (1, [], True), result.err
+
+
+@pytest.mark.parametrize(
+    ("sql", "more", "table"),
+    [
+        (FILL("${db}.top"), "", "shop_dev.top"),
+        (FILL("shop.top${suffix}"), "", "shop.top_dev"),
+        ("USE ${db};\n" + FILL("top"), "", "shop_dev.top"),
+        (FILL("shop.harmless"), "    trust: [w]", "shop.harmless"),
+    ],
+)
+def test_parameters_that_do_so_are_enough(run, folder, sql, more, table):
+    folder.write({"dwdeps.yml": ONLY_PARAMETERS + more, "w/top.sql": sql})
+    result = run("top", "--env", "dev")
+    assert result.code == 0, result.err
+    assert query(f"FROM {table}") == [(10,)]
+
+
+def test_parameters_alone_let_no_script_run(run, folder):
+    folder.write({"dwdeps.yml": ONLY_PARAMETERS, "w/load.yml": "script: a.sh", "w/a.sh": "true"})
+    assert "a.sh writes wherever its own code says" in run("load", "--env", "dev").err
+
+
 def test_a_wait_looks_for_productions_table_on_the_environments_connection(dwdeps, folder):
     settings = SETTINGS.replace("duckdb", "odps\nproject: shop")
     settings = settings.replace("[shop.raw]", "[{table: raw, partition: 'ds=${bizdate}'}]")

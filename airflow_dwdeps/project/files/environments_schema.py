@@ -37,7 +37,7 @@ class EnvironmentEntry(v.Keys):
     )
     dry: v.Many[v.Text] = Field([], description="Files of nodes that pass without running.")
     trust: v.Many[v.Text] = Field(
-        [], description="Files of scripts and operators that keep away from production themselves."
+        [], description="Files of nodes that keep away from production themselves."
     )
 
     @model_validator(mode="after")
