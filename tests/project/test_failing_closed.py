@@ -196,3 +196,12 @@ def test_a_dead_link_is_a_node_in_error(folder):
     (folder.root / "a/gone.sql").symlink_to("nowhere")
     project = folder.load({})
     assert (places(project), graph(project)) == (["a/gone.sql:1 sql-error"], {"a.gone > a.r"})
+
+
+@pytest.mark.parametrize("file", ["dwdeps.yml", "w/workflow.yml"])
+def test_a_broken_file_keeps_its_time_zone(folder, file):
+    files = {"dwdeps.yml": "", "w/workflow.yml": "schedule: 0 1 * * *", "w/a.sql": "SELECT 1"}
+    files[file] = b'\xef\xbb\xbftimezone : Asia/Shanghai\r\nstart_date: "2025-03-10\r\n'
+    node = folder.load(files).nodes["w.a"]
+    assert node.errors
+    assert node.timing.timezone == "Asia/Shanghai"

@@ -1,9 +1,11 @@
 """What the real drivers make of a file's calls, without a scheduler."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from airflow.providers.postgres.hooks import postgres as provider
+from airflow.sdk.exceptions import AirflowException
 
 from airflow_dwdeps.errors import DwdepsError
 from tests.runtime.conftest import Node
@@ -52,3 +54,26 @@ def test_a_failure_after_the_first_rows_fails_the_node(mariadb, monkeypatch, tmp
     with pytest.raises(DwdepsError, match="Unknown column 'nothing'") as error:
         Node(tmp_path / "p", {"w/a.sql": sql, "w/a.yml": f"dialect: mysql\nargs: {args}"}).run()
     assert "commit" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("command", "settings", "rows"),
+    [
+        ('psql "$1" -f load.sql', "", [(1,)]),
+        ('psql "$1" < load.sql', "", [(1,)]),
+        ("""bash -c 'psql "$0" -f load.sql' "$1" """, "", [(1,)]),
+        ('psql "$1" -f load.sql', ", stop_on_error: false", [(1,), (3,)]),
+    ],
+)
+def test_a_failed_statement_in_psql_fails_its_script(postgres, tmp_path, command, settings, rows):
+    postgres.sql("DROP TABLE IF EXISTS by_psql; CREATE TABLE by_psql (n int)")
+    files = {
+        "w/a.sh": command,
+        "w/a.yml": "script: a.sh\nauto_parse: false\noutputs: []\n"
+        f"parameters: {{1: '{postgres.url()}'}}\nargs: {{cwd: ../sql{settings}}}",
+        "dwdeps.yml": "ignore: [sql]",
+        "sql/load.sql": "".join(f"INSERT INTO by_psql VALUES ({n});\n" for n in (1, "2 / 0", 3)),
+    }
+    with nullcontext() if settings else pytest.raises(AirflowException, match="exit code 3"):
+        Node(tmp_path / "p", files).run()
+    assert postgres.sql("SELECT n FROM by_psql ORDER BY n") == rows

@@ -43,6 +43,8 @@ class Chosen:
     unreached: set[Instance] = field(default_factory=set)
     # Instances that were wanted but could not end well, each with an input that is the reason.
     dropped: dict[Instance, Instance] = field(default_factory=dict)
+    # Named instances, each with an input that its whole table no longer holds, and may not again.
+    without_table: dict[Instance, Instance] = field(default_factory=dict)
     # Instances that were wanted, but have an input whose mode chooses nothing for them.
     hopeless: set[Instance] = field(default_factory=set)
     # Instances that are chosen only because a whole table must hold them.
@@ -73,7 +75,7 @@ class Chooser:
         self, named: Collection[Instance], *, upstream: bool = False, downstream: bool = False
     ) -> Chosen:
         """Choose the named instances, whatever their status, and what the options add."""
-        self._add(named)
+        self._add_named(named)
         optional = self._add_readers(may_create=True) if downstream else set()
         if upstream:
             self._add_inputs(list(self._choice.instances))
@@ -83,7 +85,7 @@ class Chooser:
 
     def rerun(self, named: Collection[Instance]) -> Chosen:
         """Choose the named instances and all their readers, in the runs that exist."""
-        self._add(named)
+        self._add_named(named)
         self._drop_doomed(self._add_readers(may_create=False))
         return self._result(named)
 
@@ -191,6 +193,15 @@ class Chooser:
             added.append(instance)
             check_size(len(choice.instances))
         return added
+
+    def _add_named(self, named: Collection[Instance]) -> None:
+        """Leave out those that could only refuse to run, since a whole table has lost their day."""
+        choice = self._choice
+        for instance in self._add(named):
+            for need in self._gone_for_good(instance):
+                if self._status(need) in whole_tables.HAS_WRITTEN:
+                    choice.instances.discard(instance)
+                    choice.without_table[instance] = need
 
     def _add_inputs(self, readers: list[Instance], *, only_required: bool = False) -> None:
         """Choose all that these need, to any depth, where it is neither there nor on its way.

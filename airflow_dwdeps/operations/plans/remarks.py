@@ -104,6 +104,13 @@ class Remarks:
             self._plan.warn(f"The plan stops short: {cause}. {fix}")
 
     def _explain_rebuilds(self, choice: Chosen) -> None:
+        if choice.without_table:
+            self._plan.refuse(
+                f"{self._describe(choice.without_table)} would not find the rows of "
+                f"{self._describe(choice.without_table.values())}, whose table holds one instance "
+                "at a time",
+                "Let the plan build that again.",
+            )
         if choice.rebuilt:
             self._plan.warn(
                 f"Also in the plan: {self._describe(choice.rebuilt)}. Its table holds one "

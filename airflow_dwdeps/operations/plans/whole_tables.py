@@ -12,7 +12,7 @@ from airflow_dwdeps.operations.plans.lookup import InstanceLookup
 from airflow_dwdeps.operations.state.dag_index import Index
 from airflow_dwdeps.operations.status.rule import Status
 
-_HAS_WRITTEN = (Status.FRESH, Status.STALE, Status.FORCED)
+HAS_WRITTEN = (Status.FRESH, Status.STALE, Status.FORCED)
 
 
 def whole_needs(index: Index, reader: Instance) -> list[Instance]:
@@ -32,7 +32,7 @@ def to_rebuild(lookup: InstanceLookup, chosen: Collection[Instance]) -> Iterator
             is_gone = is_replaced_first or not lookup.is_in_its_table(need)
             if not is_gone or need in chosen:
                 continue
-            if lookup.status(need) in _HAS_WRITTEN or lookup.is_dry_no_more(need):
+            if lookup.status(need) in HAS_WRITTEN or lookup.is_dry_no_more(need):
                 yield need
     for instances in days.values():
         if newest := lookup.newest_after(instances[-1]):

@@ -76,7 +76,8 @@ _SET_BY_US = {
         },
     },
 }
-_NAMING_LINE = re.compile(rb"^(?:name|dag_id) *:.*", re.MULTILINE)
+# A broken file keeps these, or its history would be out of sight, or stand under other days.
+_KEPT_KEYS = {Level.PROJECT: ("timezone",), Level.WORKFLOW: ("name", "dag_id", "timezone")}
 _Path = tuple[str | int, ...]
 
 
@@ -86,7 +87,7 @@ def validate(file: str, data: bytes, level: Level) -> Document:
         raw, lines = read_yaml(data)
     except DwdepsError as error:
         broken = unreadable(file, error.line or 1, error.message, in_yaml(data))
-        broken.values = _workflow_names(data) if level is Level.WORKFLOW else {}
+        broken.values = _kept_values(data, _KEPT_KEYS.get(level, ()))
         return broken
     model = _FILES[level]
     found = list(_argument_problems(raw))
@@ -113,13 +114,14 @@ def validate(file: str, data: bytes, level: Level) -> Document:
     return Document(file, values, lines, problems, unreadable_keys, possible_outputs)
 
 
-def _workflow_names(data: bytes) -> dict[str, Any]:
-    """Keep a broken file's `name` and `dag_id`. Under others, its history would be out of sight."""
+def _kept_values(data: bytes, keys: tuple[str, ...]) -> dict[str, Any]:
+    """Read these keys, line by line, from a file that is no YAML as a whole."""
     values: dict[str, Any] = {}
-    for line in _NAMING_LINE.findall(data.removeprefix(BOM_UTF8)):
-        with suppress(DwdepsError, ValidationError):
-            values |= _dump(schema.WorkflowFile, read_yaml(line)[0] | {"schedule": None})
-    return {key: value for key, value in values.items() if key in ("name", "dag_id")}
+    for line in data.removeprefix(BOM_UTF8).splitlines():
+        if line.partition(b":")[0].rstrip().decode(errors="replace") in keys:
+            with suppress(DwdepsError, ValidationError):
+                values |= _dump(schema.WorkflowFile, read_yaml(line)[0] | {"schedule": None})
+    return {key: value for key, value in values.items() if key in keys}
 
 
 def _dump(model: type[BaseModel], raw: dict[str, Any]) -> dict[str, Any]:

@@ -292,5 +292,4 @@ def test_a_workflow_with_a_yaml_error_keeps_its_dag_and_so_its_history(page, wee
     week.run("old_name", at(1, 23), "success")
     page.goto("plugin/dwdeps/calendar?q=kept&problems=true")
     expect(page.get_by_role("rowheader")).to_have_text([re.compile("^renamed.kept .*1 error")])
-    # With its file unreadable, so is its time zone, and the day may be either of two.
     expect(page.get_by_role("button", name=re.compile("^renamed.kept, .*fresh"))).to_be_visible()

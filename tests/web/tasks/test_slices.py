@@ -295,6 +295,15 @@ class TestWholeTables:
         assert house.rows("stg") == [(12, 1)]
         assert set(house.status("mart.fact").values()) == {"up_to_date"}
 
+    def test_a_plan_that_may_not_build_the_readers_day_again_is_refused(self, house, plan):
+        house.run_days(10, 11)
+        for command in ("rerun", "backfill"):
+            request = command, "mart.fact", "--exclude", "stage.stg", "--at"
+            (refusal,) = plan(*request, at(10), "--yes", status=1)["refusals"]
+            assert "would not find the rows of stage.stg at 2025-03-10" in refusal
+            assert chosen(plan(*request, at(11), "--dry-run")) == ["mart.fact 11T01"]
+        assert house.status("mart.fact") == {10: "up_to_date", 11: "up_to_date"}
+
     @pytest.mark.parametrize("has_failed", [False, True])
     def test_a_marked_writer_does_not_hand_on_the_day_before(self, house, plan, has_failed):
         house.run_days(10)
