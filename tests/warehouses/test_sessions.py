@@ -59,10 +59,10 @@ def test_a_failure_after_the_first_rows_fails_the_node(mariadb, monkeypatch, tmp
 @pytest.mark.parametrize(
     ("command", "settings", "rows"),
     [
-        ('psql "$1" -f load.sql', "", [(1,)]),
-        ('psql "$1" < load.sql', "", [(1,)]),
-        ("""bash -c 'psql "$0" -f load.sql' "$1" """, "", [(1,)]),
-        ('psql "$1" -f load.sql', ", stop_on_error: false", [(1,), (3,)]),
+        ('psql "$1" -f load.txt', "", [(1,)]),
+        ('psql "$1" < load.txt', "", [(1,)]),
+        ("""bash -c 'psql "$0" -f load.txt' "$1" """, "", [(1,)]),
+        ('psql "$1" -f load.txt', ", stop_on_error: false", [(1,), (3,)]),
     ],
 )
 def test_a_failed_statement_in_psql_fails_its_script(postgres, tmp_path, command, settings, rows):
@@ -70,9 +70,8 @@ def test_a_failed_statement_in_psql_fails_its_script(postgres, tmp_path, command
     files = {
         "w/a.sh": command,
         "w/a.yml": "script: a.sh\nauto_parse: false\noutputs: []\n"
-        f"parameters: {{1: '{postgres.url()}'}}\nargs: {{cwd: ../sql{settings}}}",
-        "dwdeps.yml": "ignore: [sql]",
-        "sql/load.sql": "".join(f"INSERT INTO by_psql VALUES ({n});\n" for n in (1, "2 / 0", 3)),
+        f"parameters: {{1: '{postgres.url()}'}}\nargs: {{cwd: .{settings}}}",
+        "w/load.txt": "".join(f"INSERT INTO by_psql VALUES ({n});\n" for n in (1, "2 / 0", 3)),
     }
     with nullcontext() if settings else pytest.raises(AirflowException, match="exit code 3"):
         Node(tmp_path / "p", files).run()
