@@ -13,7 +13,7 @@ from pathlib import Path
 import sqlglot.parser
 from tabulate import tabulate
 
-from benchmarks import loading, pages, scaling, status, waiting
+from benchmarks import loading, night, pages, scaling, status, waiting
 from benchmarks.measuring import write_bytecode
 
 
@@ -26,7 +26,7 @@ def print_table(columns: dict[str, dict[str, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--only", choices=["loading", "scaling", "waiting", "hand-over", "pages", "status"]
+        "--only", choices=["loading", "scaling", "night", "waiting", "hand-over", "pages", "status"]
     )
     parser.add_argument("--nodes", type=int, nargs="+", default=[1000, 10000])
     parser.add_argument("--shapes", nargs="+", choices=loading.SHAPES, default=loading.SHAPES)
@@ -63,6 +63,8 @@ def main() -> None:
                     for shape in ("Realistic", "Chain")
                 }
             )
+        if args.only in (None, "night"):
+            print_table({"A night": dict(night.rows(folder / "night"))})
         if args.only in (None, "waiting"):
             print_table(
                 {name: dict(waiting.rows(folder / name, name, args.waits)) for name in args.kinds}

@@ -19,13 +19,13 @@ from airflow_dwdeps.waiting import execution_api as api
 from airflow_dwdeps.waiting.attempt import (
     ObservedState,
     Target,
+    in_zone,
     table_target,
     target_of,
     updated_row,
 )
 from airflow_dwdeps.waiting.lookup import failed_look, look
 from airflow_dwdeps.waiting.manual_tries import runs_with_xcom
-from airflow_dwdeps.waiting.waiter import in_zone
 
 # How long to wait for a warehouse about a table that the node may run without.
 _WAIVED_TABLE_SECONDS = 10

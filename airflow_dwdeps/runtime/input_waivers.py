@@ -27,9 +27,8 @@ from airflow_dwdeps.runtime.checked_inputs import CheckedInput
 from airflow_dwdeps.runtime.node_context import NodeContext
 from airflow_dwdeps.schedule.zones import TICK
 from airflow_dwdeps.waiting import execution_api as api
-from airflow_dwdeps.waiting.attempt import target_of
+from airflow_dwdeps.waiting.attempt import now, target_of
 from airflow_dwdeps.waiting.test_runs import is_test_run
-from airflow_dwdeps.waiting.waiter import now
 
 # A run that is gone counts as cleaned history only if it was seen to succeed this long ago.
 CLEANED_AFTER = timedelta(days=14)

@@ -6,11 +6,16 @@ from collections.abc import Iterable
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
+import airflow
+from airflow.sdk import BaseOperator
+from airflow.sdk.configuration import conf
+from packaging.version import Version
+
 from airflow_dwdeps.engines.probes import table_rows
-from airflow_dwdeps.model.instances import Choice, needed, rows_of
+from airflow_dwdeps.model.instances import Choice, needed
 from airflow_dwdeps.model.needs import Need
 from airflow_dwdeps.model.project import Node, Workflow
-from airflow_dwdeps.model.results import Row, time_row
+from airflow_dwdeps.model.results import Row
 from airflow_dwdeps.model.run_setting import RunMode
 from airflow_dwdeps.model.scheduled_time import task_time
 from airflow_dwdeps.model.states import MISSING
@@ -18,10 +23,18 @@ from airflow_dwdeps.model.timing import Timing
 from airflow_dwdeps.runtime.node_context import NodeContext
 from airflow_dwdeps.runtime.run_modes import mode_of, skip_outside_dates
 from airflow_dwdeps.waiting.base import BaseWait
+from airflow_dwdeps.waiting.beginning import input_rows
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
     from airflow.sdk.types import Logger
+    from airflow.triggers.base import StartTriggerArgs
+
+# Airflow 3.2 cannot start a task in the triggerer. On 3.3, only a start on a worker removes the
+# XComs of the last try, such as a person's mark.
+_AIRFLOW_STARTS_IN_TRIGGERER = Version(airflow.__version__).release >= (3, 4)
+# The triggerer is sent the whole DAG for each task that starts there, and reads it in its one loop.
+_MAX_TASKS_FOR_TRIGGERER = 300
 
 
 class InputsWait(BaseWait):
@@ -30,9 +43,56 @@ class InputsWait(BaseWait):
     It also waits for the node's tables from outside, and for its own time.
     """
 
+    _may_start_in_triggerer = _AIRFLOW_STARTS_IN_TRIGGERER
+
     def __init__(self, *, node_context: NodeContext, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.node_context = node_context
+
+    @property
+    def start_from_trigger(self) -> bool:
+        """Airflow asks as it stores the DAG, so after cluster policies have changed the task."""
+        node = self.node_context.node
+        is_card_enough = not (
+            node.external_tables
+            or node.run.mode is RunMode.HOLD
+            or any(need.is_handwritten or need.earlier_keys for need in node.waits)
+        )
+        has_start_hook = (
+            self.on_execute_callback
+            or self._pre_execute_hook
+            or getattr(self.pre_execute, "__func__", None) is not BaseOperator.pre_execute
+        )
+        return (
+            self._may_start_in_triggerer
+            and self.deferrable
+            and is_card_enough
+            and len(self.dag.task_dict) <= _MAX_TASKS_FOR_TRIGGERER
+            and not (has_start_hook or self._needs_worker())
+            # Such a trigger would have no queue, so perhaps no triggerer would take it.
+            and not conf.getboolean("triggerer", "queues_enabled", fallback=False)
+        )
+
+    @start_from_trigger.setter
+    def start_from_trigger(self, value: bool) -> None:
+        self._may_start_in_triggerer = value and _AIRFLOW_STARTS_IN_TRIGGERER
+
+    @property
+    def start_trigger_args(self) -> StartTriggerArgs | None:  # type: ignore[override]
+        if not self.start_from_trigger:
+            return None
+        from airflow_dwdeps.waiting.starting_trigger import start_arguments
+
+        node = self.node_context.node
+        is_late = node.name in self.node_context.workflow.late
+        return start_arguments(self._settings, node.waits, "take_over", is_late=is_late)
+
+    def _validate_start_from_trigger_kwargs(self) -> None:
+        """Airflow would ask for the two properties above before the constructor has finished."""
+
+    def take_over(self, context: Context, event: dict[str, Any]) -> None:
+        """Go on with a try that has started in the triggerer. Airflow stores this name."""
+        self._wait(context, datetime.fromisoformat(event["started_at"]))
 
     @property
     def _adapts(self) -> bool:
@@ -45,23 +105,13 @@ class InputsWait(BaseWait):
     def _rows(self, context: Context, at: datetime) -> tuple[list[Row], datetime | None]:
         node = self.node_context.node
         skip_outside_dates(node, context)
-        own_time = [time_row(at)] if node.timing.has_own_time else []
         if mode_of(self.node_context, context) is RunMode.HOLD:
             self.log.info("Not waiting for any input, since %s is %s", node.id, node.run)
-            return own_time, at
+            return input_rows(node.timing, [], at, self.log), at
         requirements = self.node_context.requirements._replace(parents=(), items=())
         choices = needed(requirements.links(), at)
-        rows = rows_of(choices)
-        for link, selection in choices:
-            self.log.info("%s: %s", link.name, selection.reason)
-            if selection.dropped:
-                self.log.info(
-                    "%s: dropped %d instance(s) from before its start_date, the last at %s.",
-                    link.name,
-                    len(selection.dropped),
-                    max(selection.dropped).isoformat(),
-                )
-        return own_time + rows + table_rows(node, at), last_due(self.node_context, choices, at)
+        rows = input_rows(node.timing, choices, at, self.log) + table_rows(node, at)
+        return rows, last_due(self.node_context, choices, at)
 
     def _verify(self, context: Context) -> bool:
         from airflow_dwdeps.waiting.upstream_refusals import refuse_tasks_in_loops

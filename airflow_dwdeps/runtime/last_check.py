@@ -61,11 +61,12 @@ from airflow_dwdeps.waiting import execution_api as api
 from airflow_dwdeps.waiting.attempt import (
     WaitAttempt,
     listed,
+    now,
     target_of,
 )
 from airflow_dwdeps.waiting.holds import stop_for_hold
 from airflow_dwdeps.waiting.test_runs import is_temporary_run
-from airflow_dwdeps.waiting.waiter import DependencyCheckFailed, Waiter, now
+from airflow_dwdeps.waiting.waiter import DependencyCheckFailed, Waiter
 
 
 def check_inputs_again(

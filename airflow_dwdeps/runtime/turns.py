@@ -33,9 +33,9 @@ from airflow_dwdeps.runtime.node_context import RESUME_METHOD
 from airflow_dwdeps.runtime.other_runs import time_in_run
 from airflow_dwdeps.runtime.whole_tables import last_write
 from airflow_dwdeps.waiting import execution_api as api
-from airflow_dwdeps.waiting.attempt import Target, listed
+from airflow_dwdeps.waiting.attempt import Target, listed, now
 from airflow_dwdeps.waiting.lookup import is_at_work, look
-from airflow_dwdeps.waiting.waiter import DependencyCheckFailed, Waiter, now
+from airflow_dwdeps.waiting.waiter import DependencyCheckFailed, Waiter
 
 # Says since when a try has waited for its turn.
 _SINCE_KEY = "dwdeps_turn"

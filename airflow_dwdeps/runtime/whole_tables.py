@@ -24,7 +24,7 @@ from airflow_dwdeps.runtime.moves import moved_tasks
 from airflow_dwdeps.runtime.other_runs import OtherRuns
 from airflow_dwdeps.runtime.rendering import scheduled_time
 from airflow_dwdeps.waiting import execution_api as api
-from airflow_dwdeps.waiting.waiter import now
+from airflow_dwdeps.waiting.attempt import now
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -9,16 +9,17 @@ import json
 import math
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, NamedTuple
 
 from airflow_dwdeps.model.external import Probe
 from airflow_dwdeps.model.moves import EarlierRun
-from airflow_dwdeps.model.needs import Policy
+from airflow_dwdeps.model.needs import Policy, WaitSettings
 from airflow_dwdeps.model.results import Results, Row, TargetType, Verdict
 from airflow_dwdeps.model.states import FAILED_STATES, MISSING, NOT_DUE, UNKNOWN, is_satisfied
+from airflow_dwdeps.schedule.zones import zone
 
 # Seconds between looks while a run is missing because its time has not come yet.
 IDLE_INTERVAL = 600
@@ -95,6 +96,23 @@ class WaitAttempt:
     on_skipped: Policy = Policy.WAIT
     # Whether it may look more and less often than its interval says: see `pace`.
     adapts: bool = False
+
+    @classmethod
+    def begin(
+        cls,
+        at: datetime,
+        zone_name: str,
+        rows: Iterable[Row],
+        settings: WaitSettings,
+        since: datetime,
+        require: str = "all",
+    ) -> WaitAttempt:
+        """Return an attempt that has not looked yet. Its timeout counts from `since`."""
+        tz, timeout = zone(zone_name), settings.timeout
+        deadline = None if timeout is None else local(since + timedelta(seconds=timeout), tz)
+        results = Results(local(at, tz), deadline, tuple(in_zone(row, tz) for row in rows))
+        policies = settings.on_failed, settings.on_skipped
+        return cls(results, settings.poke_interval, require, *policies, settings.adapts)
 
     @property
     def targets(self) -> set[Target]:
@@ -249,6 +267,21 @@ def updated_row(row: Row, observed: ObservedState, on_skipped: Policy | str) -> 
         is_before_move=observed.is_before_move,
         is_refused=bool(observed.refusal) and not is_decided,
     )
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+def in_zone(row: Row, tz: tzinfo) -> Row:
+    """Return the row with its times as the waiting task's zone shows them."""
+    scheduled = row.scheduled and local(row.scheduled, tz)
+    return replace(row, target=local(row.target, tz), scheduled=scheduled)
+
+
+def local(moment: datetime, tz: tzinfo) -> datetime:
+    # With a fixed offset. In a named zone, Python takes the two 02:30 of a clock change as equal.
+    return datetime.fromisoformat(moment.astimezone(tz).isoformat())
 
 
 def next_tick(after: datetime, interval: float) -> datetime:

@@ -12,9 +12,9 @@ from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.dependency import checked_choice, checked_interval, checked_timeout
 from airflow_dwdeps.model.needs import POKE_INTERVAL, TIMEOUT, Policy, WaitSettings
 from airflow_dwdeps.model.results import XCOM_KEY, Results, Row, Verdict
-from airflow_dwdeps.model.scheduled_time import describe_time
 from airflow_dwdeps.model.timing import Timing
 from airflow_dwdeps.waiting.attempt import WaitAttempt
+from airflow_dwdeps.waiting.beginning import log_scheduled_time
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -91,11 +91,24 @@ class BaseWait(BaseSensorOperator):
         """Whether it may look more and less often than `poke_interval` says."""
         return False
 
+    @property
+    def _settings(self) -> WaitSettings:
+        return WaitSettings(
+            poke_interval=self.poke_interval,
+            timeout=self.timeout,
+            on_failed=Policy(self.on_failed),
+            on_skipped=Policy(self.on_skipped),
+            adapts=self._adapts,
+        )
+
     def execute(self, context: Context) -> None:
+        self._wait(context)
+
+    def _wait(self, context: Context, started_at: datetime | None = None) -> None:
         # Imported here, since a DAG parse does not need it.
         from airflow_dwdeps.waiting.test_runs import is_test_run
 
-        waiter, run = self._waiter(context), context["dag_run"]
+        waiter, run = self._waiter(context, started_at), context["dag_run"]
         if is_test_run(run):
             message = "This is a test run: the dependency check is skipped, and succeeds."
             self.log.warning(message)
@@ -122,10 +135,10 @@ class BaseWait(BaseSensorOperator):
         # The base class would apply `soft_fail` to the first failure, with tries still left.
         return super(BaseSensorOperator, self).resume_execution(next_method, next_kwargs, context)
 
-    def _waiter(self, context: Context) -> Waiter:
+    def _waiter(self, context: Context, started_at: datetime | None = None) -> Waiter:
         from airflow_dwdeps.waiting.waiter import Waiter
 
-        return Waiter(self, context)
+        return Waiter(self, context, started_at)
 
     def _start(self, waiter: Waiter, context: Context) -> WaitAttempt:
         run = context["dag_run"]
@@ -137,22 +150,12 @@ class BaseWait(BaseSensorOperator):
                 "the run no logical date. Trigger it with one, as in "
                 f"`airflow dags trigger {self.dag_id} --logical-date 2026-01-31T02:00:00+00:00`."
             )
-        line, warning = describe_time(run, at, timing)
-        self.log.info("%s", line)
-        if warning:
-            self.log.warning("%s", warning)
+        log_scheduled_time(self.log, run, at, timing)
         try:
             rows, due = self._rows(context, at)
         except DwdepsError as error:
             waiter.refuse(at, zone_name, error)
-        settings = WaitSettings(
-            poke_interval=self.poke_interval,
-            timeout=self.timeout,
-            on_failed=Policy(self.on_failed),
-            on_skipped=Policy(self.on_skipped),
-            adapts=self._adapts,
-        )
-        return waiter.start(at, zone_name, rows, settings, due=due, require=self.require)
+        return waiter.start(at, zone_name, rows, self._settings, due=due, require=self.require)
 
     def _go_on(self, waiter: Waiter, context: Context, attempt: WaitAttempt) -> None:
         is_verified = self._is_verified(waiter, context, attempt)

@@ -26,8 +26,12 @@ _paces: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, WeakSet[Pace]]] =
 
 
 class Pace:
-    def __init__(self, attempt: WaitAttempt, now: datetime) -> None:
-        self._attempt = attempt
+    def __init__(
+        self, attempt: WaitAttempt, now: datetime, *, asks_about_runs: bool = False
+    ) -> None:
+        """A wait that adapts asks about runs in any case."""
+        self.attempt = attempt
+        self._asks_about_runs = asks_about_runs or attempt.adapts
         self._moved_at = now
         self._look_took = timedelta(0)
         self._queued_runs: set[Target] = set()
@@ -37,12 +41,15 @@ class Pace:
     @property
     def runs_to_look_up(self) -> set[Target]:
         """The runs to look up too, because only their state tells whether they have started."""
-        if not self._attempt.adapts:
+        if not self._asks_about_runs:
             return set()
         runs = {run_target(row) for row in self._open_rows if row.state == "none" and row.run_id}
         # One run that has not started is enough to slow down, so one is asked about at a time.
         undecided = runs - self._started_runs
         return {max(undecided)} if undecided else set()
+
+    def is_in_queued_run(self, row: Row) -> bool:
+        return run_target(row) in self._queued_runs
 
     def record_look(
         self,
@@ -52,9 +59,9 @@ class Pace:
         now: datetime,
     ) -> None:
         """Record the result of a look, including the states of `runs_to_look_up`."""
-        if _states(attempt) != _states(self._attempt):
+        if _states(attempt) != _states(self.attempt):
             self._moved_at = now
-        self._attempt, self._look_took = attempt, took
+        self.attempt, self._look_took = attempt, took
         was_queued = self._queued_runs
         self._queued_runs = {run for run, seen in runs.items() if seen.state == "queued"}
         self._started_runs |= {run for run, seen in runs.items() if seen.run_id} - self._queued_runs
@@ -68,7 +75,7 @@ class Pace:
             self._woken.set()
 
     def next_look(self, now: datetime) -> datetime:
-        attempt, rows = self._attempt, self._open_rows
+        attempt, rows = self.attempt, self._open_rows
         usual = attempt.next_look(now)
         if not attempt.adapts:
             return usual
@@ -85,7 +92,7 @@ class Pace:
 
     async def sleep(self, clock: Callable[[], datetime]) -> None:
         """Sleep until the next look. A wait that passes in this triggerer may bring it nearer."""
-        if self._attempt.adapts:
+        if self.attempt.adapts:
             by_dag = _paces.setdefault(asyncio.get_running_loop(), {})
             for dag_id in {row.dag_id for row in self._open_rows}:
                 by_dag.setdefault(dag_id, WeakSet()).add(self)
@@ -98,7 +105,7 @@ class Pace:
 
     @property
     def _open_rows(self) -> list[Row]:
-        return [row for row in self._attempt.results.rows if not row.satisfied]
+        return [row for row in self.attempt.results.rows if not row.satisfied]
 
 
 def announce_pass(dag_id: str, now: datetime) -> None:

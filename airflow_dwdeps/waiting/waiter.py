@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import datetime
 from typing import Any, NoReturn
 
 from airflow.sdk import BaseOperator, Context
@@ -17,7 +17,7 @@ from airflow_dwdeps.model.results import XCOM_KEY, Results, Row, Verdict
 from airflow_dwdeps.model.run_conf import RunConf
 from airflow_dwdeps.model.run_ids import PARTITIONED, PARTITIONED_FIX
 from airflow_dwdeps.schedule.zones import zone
-from airflow_dwdeps.waiting.attempt import WaitAttempt, report
+from airflow_dwdeps.waiting.attempt import WaitAttempt, local, now, report
 from airflow_dwdeps.waiting.execution_api import in_test_process
 from airflow_dwdeps.waiting.holds import stop_for_hold
 from airflow_dwdeps.waiting.lookup import look
@@ -29,7 +29,11 @@ class DependencyCheckFailed(AirflowException):
 
 
 class Waiter:
-    def __init__(self, task: BaseOperator, context: Context) -> None:
+    def __init__(
+        self, task: BaseOperator, context: Context, started_at: datetime | None = None
+    ) -> None:
+        """`started_at` is given if the try has started in the triggerer."""
+        self._started_at = started_at
         self._task = task
         self._context = context
 
@@ -48,18 +52,11 @@ class Waiter:
         require: str = "all",
     ) -> WaitAttempt:
         """Return an attempt that has not looked yet. Its timeout counts from `due`, if later."""
-        tz = zone(zone_name)
-        deadline = None
-        if settings.timeout is not None:
-            deadline = _local(max(now(), due or now()) + timedelta(seconds=settings.timeout), tz)
-        results = Results(_local(at, tz), deadline, tuple(in_zone(row, tz) for row in rows))
-        return WaitAttempt(
-            results,
-            settings.poke_interval,
-            require,
-            Policy.FAIL if self._fails_fast(settings) else settings.on_failed,
-            settings.on_skipped,
-            settings.adapts,
+        if self._fails_fast(settings):
+            settings = replace(settings, on_failed=Policy.FAIL)
+        started = self._started_at or now()
+        return WaitAttempt.begin(
+            at, zone_name, rows, settings, max(started, due or started), require
         )
 
     def _fails_fast(self, settings: WaitSettings) -> bool:
@@ -71,7 +68,7 @@ class Waiter:
 
     def refuse(self, at: datetime, zone_name: str, error: DwdepsError) -> NoReturn:
         """Fail without a retry, because no waiting could help."""
-        self.publish(Results(_local(at, zone(zone_name)), None, (), Verdict.FAILED, str(error)))
+        self.publish(Results(local(at, zone(zone_name)), None, (), Verdict.FAILED, str(error)))
         raise AirflowFailException(str(error)) from None
 
     def look(self, attempt: WaitAttempt) -> WaitAttempt:
@@ -128,18 +125,3 @@ class Waiter:
             raise AirflowSkipException(results.message)
         if results.verdict is not Verdict.PASSED:
             raise DependencyCheckFailed(results.message)
-
-
-def now() -> datetime:
-    return datetime.now(timezone.utc)
-
-
-def in_zone(row: Row, tz: tzinfo) -> Row:
-    """Return the row with its times as the waiting task's zone shows them."""
-    scheduled = row.scheduled and _local(row.scheduled, tz)
-    return replace(row, target=_local(row.target, tz), scheduled=scheduled)
-
-
-def _local(moment: datetime, tz: tzinfo) -> datetime:
-    # With a fixed offset. In a named zone, Python takes the two 02:30 of a clock change as equal.
-    return datetime.fromisoformat(moment.astimezone(tz).isoformat())

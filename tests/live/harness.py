@@ -51,12 +51,15 @@ class Task:
     end: datetime | None
     try_number: int
     pool: str
+    # Whether it was ever sent to a worker in this try.
+    was_queued: bool
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Task:
         start, end = (entry[key] and moment(entry[key]) for key in ("start_date", "end_date"))
         ids = entry["dag_id"], entry["dag_run_id"], entry["task_id"]
-        return cls(*ids, entry["state"], start, end, entry["try_number"], entry["pool"])
+        place = entry["pool"], entry["queued_when"] is not None
+        return cls(*ids, entry["state"], start, end, entry["try_number"], *place)
 
 
 class Harness:
