@@ -75,7 +75,7 @@ class InputsWait(BaseWait):
 
     @start_from_trigger.setter
     def start_from_trigger(self, value: bool) -> None:
-        self._may_start_in_triggerer = value and _AIRFLOW_STARTS_IN_TRIGGERER
+        self._may_start_in_triggerer = bool(value) and _AIRFLOW_STARTS_IN_TRIGGERER
 
     @property
     def start_trigger_args(self) -> StartTriggerArgs | None:  # type: ignore[override]

@@ -108,7 +108,9 @@ class StartingTrigger(WaitTrigger):
             on_skipped=Policy(self.settings["on_skipped"]),
             adapts=self.settings["adapts"],
         )
-        return WaitAttempt.begin(at, timing.timezone, rows, settings, max(self._started_at, at))
+        times = (each for choice in choices for each in choice.selection.instances)
+        since = max(self._started_at, at, *times)
+        return WaitAttempt.begin(at, timing.timezone, rows, settings, since)
 
     def hands_over(self, pace: Pace) -> bool:
         """Only a worker may fail a wait, and only it can ask why a run is missing or queued.

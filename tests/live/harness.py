@@ -20,6 +20,8 @@ import pendulum
 from airflow_dwdeps.client import ApiError, api_path
 from airflow_dwdeps.dev.local import DUCKDB_POOL, LocalAirflow
 from airflow_dwdeps.dev.service import LOOPBACK
+from airflow_dwdeps.model.project import WAIT_SUFFIX
+from airflow_dwdeps.model.results import XCOM_KEY
 from scripts.servers import Postgres
 
 T = TypeVar("T")
@@ -287,6 +289,10 @@ class Harness:
             if task and task.state in FINISHED and task.state not in wanted:
                 log = self.log(dag_id, run_id, task_id)
                 raise AssertionError(f"{name} is {task.state}, not {wanted}\n{log}")
+            # A wait that starts in the triggerer is deferred before its first look.
+            is_waiting = task and task.state == "deferred" and task_id.endswith(WAIT_SUFFIX)
+            if is_waiting and not self.xcom(dag_id, run_id, task_id, XCOM_KEY):
+                return None
             return task if task and task.state in wanted else None
 
         return self.wait_until(arrived, f"{name} to be {' or '.join(wanted)}", timeout)

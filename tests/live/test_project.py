@@ -1,5 +1,7 @@
 """Projects under a real scheduler and triggerer. Virtual nodes without inputs need no worker."""
 
+from importlib.metadata import version
+
 import pytest
 
 from tests.live.harness import scheduled
@@ -92,6 +94,33 @@ def test_a_consumer_follows_a_slow_producer_and_never_a_failed_or_broken_one(air
     )
 
 
+def test_a_wait_takes_a_worker_only_to_say_why_its_input_does_not_come(airflow, add):
+    add(
+        {
+            "dwdeps.yml": settings("2025-03-10", "2025-03-11", catchup=False),
+            "w_make/workflow.yml": cron("0 1 * * *"),
+            "w_make/w_goods.yml": VIRTUAL,
+            "w_read/workflow.yml": cron("0 3 * * *"),
+            "w_read/w_list.yml": VIRTUAL + "inputs: [w_goods]",
+        }
+    )
+    airflow.wait_for_run("w_make", airflow.trigger("w_make", "2025-03-10T01:00"))
+    airflow.pause("w_make")
+    ready, held = (airflow.trigger("w_read", f"2025-03-{day}T03:00") for day in (10, 11))
+
+    wait = airflow.wait_for_run("w_read", ready)["w_list__wait"]
+    assert wait.was_queued == version("apache-airflow").startswith(("3.2", "3.3"))
+    assert [row["state"] for row in rows(airflow, "w_read", ready, "w_list")] == ["success"]
+
+    def notes():
+        return [row["note"] for row in rows(airflow, "w_read", held, "w_list")]
+
+    airflow.wait_until(lambda: notes() == ["the DAG is paused"], "the reason")
+    airflow.pause("w_make", False)
+    airflow.trigger("w_make", "2025-03-11T01:00")
+    assert airflow.wait_for_run("w_read", held)["w_list__wait"].try_number == 1
+
+
 def test_one_missing_hour_holds_a_daily_reader(airflow, add):
     add(
         {
@@ -130,9 +159,14 @@ def test_288_instances_take_a_handful_of_requests(airflow, add):
         }
     )
     run_id = scheduled("2025-03-10T02:00")
-    airflow.wait_for_task("b_sum", run_id, "total__wait", "deferred")
 
-    # The first look is the worker's, and so stands in the API server's log.
+    def has_deferred_from_worker():
+        wait = airflow.task("b_sum", run_id, "total__wait")
+        return wait and wait.was_queued and wait.state == "deferred"
+
+    airflow.wait_until(has_deferred_from_worker, "a worker to look")
+
+    # Only a worker's look stands in the API server's log.
     served = airflow.local.services["api-server"].log.read_text().splitlines()
     looks = [line for line in served if "task-instances/states" in line and "=pings" in line]
     assert len(rows(airflow, "b_sum", run_id, "total")) == 288
