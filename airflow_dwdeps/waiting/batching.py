@@ -17,7 +17,7 @@ from airflow_dwdeps.waiting.lookup import look
 from airflow_dwdeps.waiting.threads import in_thread, shared_task
 
 # Waits wake on the same tick of the clock; this is how long a batch stays open for them.
-_GATHER_SECONDS = 0.1
+_GATHER_SECONDS = 0.02
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """When a deferred wait looks next, if its node sets no `poke_interval`.
 
-It looks every second while its last upstream is about to end, and rarely while an upstream's run
+It looks often while its last upstream is about to end, and rarely while an upstream's run
 has not started. In all other cases it keeps to its interval: a failed or waiting upstream can go
 on at any moment, as soon as a person clears or overrides it.
 """
@@ -17,6 +17,7 @@ from airflow_dwdeps.model.results import Row, TargetType
 from airflow_dwdeps.model.states import MISSING
 from airflow_dwdeps.waiting.attempt import ObservedState, Target, WaitAttempt, next_tick, run_target
 
+RUNNING_INTERVAL = 0.5
 QUICK_INTERVAL = 1
 SLOW_INTERVAL = 30
 # After an upstream has moved, a task that has not started may well start and end within this time.
@@ -82,8 +83,10 @@ class Pace:
         has_just_moved = now - self._moved_at < RECENT_MOVEMENT
         may_start = ("none", "queued") if has_just_moved else ()
         if all(_is_under_way(row) or row.state in may_start for row in rows):
+            are_running = all(row.state == "running" for row in rows)
+            interval = RUNNING_INTERVAL if are_running else QUICK_INTERVAL
             # Where looks are slow, this keeps the triggerer idle for half of the time.
-            return min(usual, next_tick(now + self._look_took, QUICK_INTERVAL))
+            return min(usual, next_tick(now + self._look_took, interval))
         is_far_off = self._queued_runs or any(map(_lacks_started_run, rows))
         if is_far_off and not (has_just_moved or attempt.can_end_on_one_row):
             slow = max(usual, next_tick(now, SLOW_INTERVAL))

@@ -34,7 +34,7 @@ def seconds_to_next_look(waiting, now=LATER, run_state="started", took=0):
 @pytest.mark.parametrize(
     ("waiting", "options", "seconds"),
     [
-        pytest.param(attempt("success", "running"), {}, 1, id="the-last-one-runs"),
+        pytest.param(attempt("success", "running"), {}, 0.5, id="the-last-one-runs"),
         pytest.param(attempt("queued"), {}, 1, id="the-last-one-is-queued"),
         pytest.param(attempt("running"), {"took": 2.5}, 3, id="looks-are-slow"),
         pytest.param(attempt("running", "failed"), {}, 10, id="another-has-failed"),
