@@ -9,7 +9,6 @@ from pathlib import Path
 from scripts.servers import Postgres, run_postgres
 from tests.live.harness import Harness, Task
 
-LAYERS, JOBS_IN_LAYER = 8, 8
 AT, BIZDATE = "2026-01-01T02:00", "20251231"
 # No run is scheduled, since its dates are past and it has no catchup.
 PROJECT = """\
@@ -45,13 +44,13 @@ for table, (dag_id, sql, inputs) in {jobs!r}.items():
 class Night:
     """Layers of jobs. Each reads two tables of the layer before, and adds up their one row."""
 
-    def __init__(self, name: str, *, across_dags: bool) -> None:
-        self.name = name
+    def __init__(self, name: str, *, across_dags: bool, layers: int = 8, width: int = 8) -> None:
+        self.name, self._total = name, 2 ** (layers - 1)
         # By the table that a job writes: its DAG, its SQL and its inputs.
         self.jobs: dict[str, tuple[str, str, list[str]]] = {}
         chooser, before = random.Random(0), list[str]()
-        for layer in range(LAYERS):
-            tables = [f"{name}_{layer}_{n}" for n in range(JOBS_IN_LAYER)]
+        for layer in range(layers):
+            tables = [f"{name}_{layer}_{n}" for n in range(width)]
             for table in tables:
                 inputs = chooser.sample(before, 2) if before else []
                 parts = [f"(SELECT sum(n) FROM {i} WHERE ds = '${{bizdate}}')" for i in inputs]
@@ -83,7 +82,7 @@ class Night:
         for dag_id, run_id in runs.items():
             tasks += airflow.wait_for_run(dag_id, run_id, timeout=900).values()
         for table in self._last_tables:
-            if (found := postgres.sql(f"SELECT * FROM {table}")) != [(BIZDATE, 2 ** (LAYERS - 1))]:
+            if (found := postgres.sql(f"SELECT * FROM {table}")) != [(BIZDATE, self._total)]:
                 raise SystemExit(f"{table} has wrong rows: {found}")
         start = min(task.start for task in tasks if task.start)
         return (max(task.end for task in tasks if task.end) - start).total_seconds()
@@ -96,6 +95,9 @@ def rows(folder: Path) -> Iterator[tuple[str, str]]:
         Harness.start(folder / "home", env=postgres.as_metadata()) as airflow,
     ):
         airflow.add_connection("night", postgres)
+        # A triggerer takes several seconds over its first call to Airflow's API.
+        warm_up = Night("warm_up", across_dags=True, layers=2, width=2)
+        warm_up.add_as_project(airflow).run(airflow, postgres)
         nights = (
             Night("by_hand", across_dags=False).add_by_hand(airflow),
             Night("one", across_dags=False).add_as_project(airflow),
