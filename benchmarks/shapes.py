@@ -21,12 +21,22 @@ external:
 """
 SEVERAL_STATEMENTS = """\
 SET preserve_insertion_order = false;
-CREATE OR REPLACE TEMPORARY TABLE staged AS
+{stage} {staged} AS
 {query};
-CREATE TABLE IF NOT EXISTS {table} AS SELECT * FROM staged LIMIT 0;
+CREATE TABLE IF NOT EXISTS {table} (
+    bizdate VARCHAR, customer_id INT, region VARCHAR, quantity INT, amount DOUBLE, amount_rank INT
+);
 DELETE FROM {table} WHERE bizdate = '${{bizdate}}';
-INSERT INTO {table} SELECT * FROM staged;
+INSERT INTO {table} SELECT * FROM {staged};
 """
+SCRIPTS = {
+    ".sh": 'set -eu\nbizdate=$1\necho "Loading $bizdate"\npsql warehouse <<SQL\n{}SQL\n',
+    ".py": (
+        "import sys\n\nimport duckdb\n\nbizdate = sys.argv[1]\n"
+        'with duckdb.connect("warehouse.db") as db:\n    db.execute(f"""\n{}""")\n'
+    ),
+}
+AUDITS = ({"rows": {"min": 1}}, {"unique": ["customer_id"]}, {"not_null": ["region", "amount"]})
 
 
 def uniform(root: Path, nodes: int) -> None:
@@ -40,7 +50,7 @@ def realistic(root: Path, nodes: int) -> None:
     rng = random.Random(0)
     write(root / "dwdeps.yml", PROJECT_YML + "catchup: true\n" + EXTERNAL)
     folders = sorted(file.parent for file in root.glob("*/workflow.yml"))
-    read_a_day_later: set[Path] = set()
+    keep_days: set[Path] = set()
     for index, folder in enumerate(folders):
         cycle, hour = CYCLES[index % len(CYCLES)], rng.randrange(1, 5)
         schedule = f"{rng.randrange(60)} {cycle.format(h=hour)}"
@@ -55,9 +65,18 @@ def realistic(root: Path, nodes: int) -> None:
             result = rng.choice(sorted(rng.choice(folders[index:]).glob("ads_*.sql")))
             settings[reader].pop("schedule", None)
             settings[reader]["inputs"] = [{"output": result.stem, "mode": "previous"}]
-            read_a_day_later.add(result)
+            keep_days.add(result)
+            for reader in sorted(folder.glob("dws_*.sql")):
+                if rng.random() < 0.4:
+                    keep_days.update(_add_window(reader, rng))
         for file, values in settings.items():
-            write(file, _realistic_sql(file, rng, keeps_days=file in read_a_day_later))
+            sql = _realistic_sql(file, rng, keeps_days=file in keep_days)
+            if file.stem.startswith(("ods_", "dwd_")) and rng.random() < 0.2:
+                values |= _move_into_script(file, sql, rng)
+            else:
+                write(file, sql)
+                if rng.random() < 0.2:
+                    values["audits"] = rng.sample(AUDITS, rng.randint(1, len(AUDITS)))
             if values:
                 write(file.with_suffix(".yml"), yaml.safe_dump(values))
 
@@ -81,9 +100,33 @@ def _realistic_sql(file: Path, rng: random.Random, *, keeps_days: bool) -> str:
     if file.stem.startswith("ods_"):
         schema = "vendor" if rng.random() < 0.2 else "source"
         text = text.replace("AS numbers (n)", f"AS numbers (n), {schema}.{file.stem[4:]}")
-    if rng.random() < 1 / 3 or keeps_days:
-        text = SEVERAL_STATEMENTS.format(table=file.stem, query=text.partition("\n")[2].strip())
+    if rng.random() < 1 / 4 or keeps_days:
+        stage, staged = "CREATE OR REPLACE TEMPORARY TABLE", "staged"
+        if rng.random() < 1 / 3:
+            stage, staged = "CREATE OR REPLACE TABLE", f"stg_{file.stem}"
+        query = text.partition("\n")[2].strip()
+        text = SEVERAL_STATEMENTS.format(table=file.stem, query=query, stage=stage, staged=staged)
     return text
+
+
+def _add_window(file: Path, rng: random.Random) -> list[Path]:
+    """Read several days of the first input, if it is in this workflow. Return its file."""
+    text = file.read_text()
+    writer = file.with_stem(text.partition("FROM ")[2].split()[0])
+    if not writer.exists():
+        return []
+    window = f"BETWEEN '${{yyyymmdd-{rng.choice((2, 6, 6, 29))}}}' AND '${{bizdate}}'"
+    write(file, text.replace("= '${bizdate}'", window, 1))
+    return [writer]
+
+
+def _move_into_script(file: Path, sql: str, rng: random.Random) -> dict[str, Any]:
+    """Replace a SQL file by a shell or Python script that sends it. Return the node's settings."""
+    script = file.with_suffix(rng.choice((".sh", ".sh", ".py")))
+    sql = sql.replace("'${bizdate}'", "'{bizdate}'" if script.suffix == ".py" else "'$bizdate'")
+    write(script, SCRIPTS[script.suffix].format(sql))
+    file.unlink()
+    return {"script": script.name, "parameters": {1: "${bizdate}"}}
 
 
 def chain(root: Path, workflows: int, *, mixed: bool) -> None:
