@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from airflow_dwdeps.lineage.sqlglot_reader import FoundTable, Role, read_statements
-from airflow_dwdeps.lineage.syntax.tokens import RESERVED, Token, TokenKind, Tokens, words
+from airflow_dwdeps.lineage.syntax.tokens import (
+    CLOSING_BRACKETS,
+    RESERVED,
+    Token,
+    TokenKind,
+    Tokens,
+    words,
+)
 from airflow_dwdeps.lineage.table_uses import TableUses
 
 _STARTS_TABLE_LIST = words("APPLY DELETE FROM JOIN STRAIGHT_JOIN TRUNCATE UPDATE USING")
@@ -48,16 +55,16 @@ def _in_place_of_table(tokens: Tokens, ctes: frozenset[str], *, in_list: bool) -
     expects_table = in_list
     for index, token in enumerate(tokens):
         word = token.word
-        is_name = token.kind is TokenKind.NAME and word not in _KEYWORDS
-        if token.kind is TokenKind.GROUP:
+        if word in CLOSING_BRACKETS:
             yield from _in_place_of_table(token.items, ctes, in_list=expects_table)
             if index > 1 and tokens[index - 1].word == "AS":
                 ctes |= {tokens[index - 2].word}
-        elif expects_table and is_name and in_list and _word_at(tokens, index + 1) == "(":
-            # A table function's arguments may name tables, as in FROM predict(MODEL m, orders).
-            yield from _names(tokens[index + 1].items)
-        elif expects_table and is_name and not (in_list and word in ctes):
-            yield token
+        elif expects_table and token.kind is TokenKind.NAME and word not in _KEYWORDS:
+            if in_list and _word_at(tokens, index + 1) == "(":
+                # A table function's arguments may name tables: FROM predict(MODEL m, orders).
+                yield from _names(tokens[index + 1].items)
+            elif not (in_list and word in ctes):
+                yield token
         if word in _STARTS_TABLE_LIST:
             in_list = True
         elif word in _ENDS_TABLE_LIST:

@@ -10,8 +10,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
+from itertools import pairwise
 
 from airflow_dwdeps.engines.jinja_tags import find_tags
 from airflow_dwdeps.schedule.parameters import Parameters
@@ -29,6 +30,7 @@ _LONG_STRING = r"'''(?:\\.|.)*?(?:'''|\Z)|\"\"\"(?:\\.|.)*?(?:\"\"\"|\Z)"
 _ASSIGNED = r"\$\{ *(?:workflow\.|hivevar:|hiveconf:)?([\w.]+) *\}"
 _EXPRESSION = r"\$(?:\{[^}\n]{1,200}\}|\[[^]'\n]{1,200}\]|\([^)'\n]{1,200}\)|<[^>'\n]{1,200}>)"
 _OTHER_LANGUAGE = r"(?i)\blanguage\W+(?!sql|plpgsql)"
+_WORD = r"\w+|[^\s\ufeff\u200b]"
 _MAX_NESTING = 20
 
 
@@ -40,11 +42,9 @@ def sql_digest(text: str, dialect: str | None, parameters: Parameters, *, jinja:
     """Semicolons that end nothing and the case of words outside quotes do not count either."""
     text = _with_expressions(text.replace("\r\n", "\n"), parameters)
     # Each of these becomes one word, so that the rules of SQL do not reach into it.
-    text = re.sub(_EXPRESSION, lambda each: f"_{digest_of([parameters.style, each[0]])}", text)
-    tokens = [";"]
-    for token in _sql_tokens(_with_tags_as_words(text) if jinja else text, dialect or ""):
-        if token != ";" or tokens[-1] != ";":
-            tokens.append(token)
+    text = re.sub(_EXPRESSION, lambda each: _expression_as_word(parameters.style, each[0]), text)
+    found = [";", *_sql_tokens(_with_tags_as_words(text) if jinja else text, dialect or "")]
+    tokens = [";", *[each for before, each in pairwise(found) if each != ";" or before != ";"]]
     return digest_of(tokens[:-1] if tokens[-1] == ";" else tokens)
 
 
@@ -80,6 +80,11 @@ def _with_expressions(text: str, parameters: Parameters) -> str:
     return expand(text, ()) if values else text
 
 
+@lru_cache(maxsize=1024)
+def _expression_as_word(style: str, expression: str) -> str:
+    return f"_{digest_of([style, expression])}"
+
+
 def _with_tags_as_words(text: str) -> str:
     pieces, position = [], 0
     for start, end in find_tags(text):
@@ -111,11 +116,13 @@ def _sql_pattern(dialect: str) -> re.Pattern[str]:
     elif dialect in _HIVE:
         # Raw strings, a function in another language, and the path of a file or a jar.
         kept += ["r'[^']*'", r"#CODE\b.*?(?:#END\s+CODE|\Z)", r"(?<=://)[^\s;]+"]
+    # A run of words and signs that no other rule concerns is taken at once, which is faster.
+    run = r"\w+(?![\w'.])|[\s,()]" if dialect in _MYSQL_AND_PEERS else r"\w+(?![\w'])|[\s,().]"
     kinds = {
         "comment": "|".join(comments),
         "dollar": r"(?P<tag>\$(?:[^\W\d]\w*)?\$)(?P<body>.*?)(?:(?P=tag)|\Z)",
         "kept": "|".join(kept),
-        "word": r"\w+|[^\s\ufeff\u200b]",
+        "words": f"(?:{run})+|{_WORD}",
     }
     if dialect in _HIVE | _MYSQL_AND_PEERS:
         del kinds["dollar"]
@@ -123,26 +130,29 @@ def _sql_pattern(dialect: str) -> re.Pattern[str]:
     return re.compile(choices, re.DOTALL | re.IGNORECASE)
 
 
-def _sql_tokens(text: str, dialect: str, depth: int = 0) -> Iterator[str]:
+def _sql_tokens(text: str, dialect: str, depth: int = 0) -> list[str]:
+    found: list[str] = []
+    words_in = re.compile(_WORD).findall
     previous, is_setting, is_value = ";", False, False
     for match in _sql_pattern(dialect).finditer(text):
         kind, token = match.lastgroup, match[0]
         if kind == "comment":
             # Jinja also acts on a `{% if %}` in a comment.
-            yield from re.findall(r"_block[0-9a-f]{16}", token)
+            found += re.findall(r"_block[0-9a-f]{16}", token)
+            continue
+        if not (tokens := words_in(token) if kind == "words" else [token]):
             continue
         is_body = kind == "dollar" and previous in ("do", "as", "plpgsql") and depth < _MAX_NESTING
         if is_body and not re.search(_OTHER_LANGUAGE, text):
-            yield from _sql_tokens(match["body"], dialect, depth + 1)
-        elif kind == "word" and not is_value:
-            yield token.lower()
+            found += _sql_tokens(match["body"], dialect, depth + 1)
         else:
-            yield token
+            found += map(str.lower, tokens) if kind == "words" and not is_value else tokens
         # The value in Hive's `SET hivevar:region=EU` is text without quotes.
         if previous == ";":
-            is_setting = dialect in _HIVE and token.lower() == "set"
+            is_setting = dialect in _HIVE and tokens[0].lower() == "set"
         is_value = is_setting and token != ";" and (is_value or token == "=")
-        previous = token.lower()
+        previous = tokens[-1].lower()
+    return found
 
 
 def _python_lines(text: str) -> Iterator[list[str | int]]:

@@ -181,11 +181,19 @@ class Parameters:
         if isinstance(part, str):
             return part
         if isinstance(part, Expression):
-            return part.value(at, schedule)
+            return _date_text(part, at, schedule, (at.tzinfo, at.fold))
         dag_id, node_id = self.owner
         if part is _Id.NODE:
             return node_id
         return numeric_id(dag_id if part is _Id.WORKFLOW else f"{node_id} {at.timestamp():.0f}")
+
+
+@lru_cache(maxsize=4096)
+def _date_text(
+    expression: Expression, at: datetime, schedule: Schedule | None, _zone_and_fold: object
+) -> str:
+    """The last argument is part of the cache's key, since two equal times may differ in it."""
+    return expression.value(at, schedule)
 
 
 def numeric_id(name: str) -> str:

@@ -108,7 +108,9 @@ class _Rewriter:
         for token in (t for each in mentions.statements for t in all_tokens(each.tokens)):
             table = ".".join(parts_of(token.text)[:-1]) if token.is_name else ""
             if "." in table and token.start not in tables and unquote(table) in moved:
-                yield self._edit(replace(token, text=table), moved[unquote(table)])
+                yield self._edit(
+                    Token(token.kind, table, token.word, token.start), moved[unquote(table)]
+                )
 
     def _edit(self, token: Token, name: str) -> _Edit:
         if (end := self._end_of(token)) is None:

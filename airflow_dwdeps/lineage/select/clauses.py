@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from airflow_dwdeps.lineage.select.expressions import ExpressionScanner
-from airflow_dwdeps.lineage.syntax.tokens import Cursor, unexpected, words
+from airflow_dwdeps.lineage.syntax.tokens import Cursor, first_words, unexpected, words
 
 JOIN_WORDS = words(
     "LEFT RIGHT FULL INNER OUTER CROSS NATURAL SEMI ANTI ASOF POSITIONAL DIRECTED GLOBAL ANY ALL"
@@ -51,11 +51,21 @@ _TIME_TRAVEL = tuple(
     for lead in ("FOR", "")
     for unit in ("SYSTEM_TIME", "SYSTEM TIME", "SYSTEM_VERSION", "TIME", "TIMESTAMP", "VERSION")
 )
+_TAIL_STARTS = first_words(*_TAILS) | words("LIMIT OFFSET RETURNING WINDOW SETTINGS")
+# No other word starts a clause, a join or a table's option.
+STARTS = (
+    first_words(*CLAUSES, *_TABLE_OPTIONS, *_TIME_TRAVEL)
+    | _TAIL_STARTS
+    | JOIN_WORDS
+    | words("FROM INTO LATERAL JOIN STRAIGHT_JOIN FINAL")
+)
 
 
 def at_tail(cursor: Cursor) -> bool:
     """Tell whether the last clauses start here, such as LIMIT. Only their subqueries matter."""
     word = cursor.peek().word
+    if word not in _TAIL_STARTS:
+        return False
     # These may also be aliases.
     if word in ("LIMIT", "OFFSET", "RETURNING"):
         return cursor.peek(1).word not in ("", ",", "FROM", "ON", "JOIN", "WHERE")
@@ -72,7 +82,7 @@ def at_tail(cursor: Cursor) -> bool:
 def pass_select_options(cursor: ExpressionScanner) -> None:
     while cursor.skim(*_SELECT_OPTIONS):
         pass
-    if cursor.peek(2).word not in (",", "AS", "FROM"):
+    if cursor.peek().word == "TOP" and cursor.peek(2).word not in (",", "AS", "FROM"):
         cursor.skim("TOP (")
 
 

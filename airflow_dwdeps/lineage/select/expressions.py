@@ -7,10 +7,20 @@ from __future__ import annotations
 
 import re
 
-from airflow_dwdeps.lineage.syntax.tokens import Cursor, Token, TokenKind, Tokens, unexpected, words
+from airflow_dwdeps.lineage.syntax.tokens import (
+    Cursor,
+    Token,
+    TokenKind,
+    Tokens,
+    first_words,
+    unexpected,
+    words,
+)
 
 _PREFIXES = words("NOT - + ~ ! @ % & : #")
 _WORD_PREFIXES = words("BINARY PRIOR CONNECT_BY_ROOT")
+# What may stand before a value. MaxCompute can make a Java object with `new`.
+VALUE_OPENERS = _PREFIXES | _WORD_PREFIXES | words("CASE NEW")
 _COMPARISONS = (
     *("BETWEEN SYMMETRIC", "NOT BETWEEN SYMMETRIC", "BETWEEN", "NOT BETWEEN"),
     *("IS DISTINCT FROM", "IS NOT DISTINCT FROM", "IS NOT", "IS"),
@@ -28,6 +38,7 @@ _SUFFIXES = (
     *("UESCAPE '", "USING <", "USING >", "USING OPERATOR (", ". *"),
     *("WITH UNIQUE KEYS", "WITHOUT UNIQUE KEYS", "YEAR TO MONTH", "DAY TO SECOND"),
 )
+_SUFFIX_STARTS = first_words(*_SUFFIXES) | words(":: :")
 _TYPE_WORDS = ("PRECISION", "VARYING", "WITH TIME ZONE", "WITHOUT TIME ZONE", "(", "[")
 _LITERAL_TYPES = words(
     "DATE TIME DATETIME TIMESTAMP TIMESTAMPTZ TIMESTAMP_NTZ TIMESTAMP_LTZ JSON NUMERIC BIGNUMERIC"
@@ -49,14 +60,17 @@ _BUILT_IN_VALUE = re.compile(
 class ExpressionScanner(Cursor):
     """A cursor that keeps what it passed over, so that it can be searched for subqueries."""
 
+    __slots__ = ("passed",)
+
     def __init__(self, tokens: Tokens) -> None:
         super().__init__(tokens)
         self.passed: list[Tokens] = []
 
     def skim(self, *phrases: str) -> bool:
         """Like `accept`. If the phrase ends in brackets, keep them to search for subqueries."""
-        if not self.accept(*phrases):
+        if not (length := self._length(phrases)):
             return False
+        self.index += length
         if self.peek(-1).items:
             self.passed.append([self.peek(-1)])
         return True
@@ -70,7 +84,6 @@ def is_column(value: Token) -> bool:
 
 def pass_prefix(cursor: ExpressionScanner) -> bool:
     word = cursor.peek().word
-    # MaxCompute can make a Java object with `new`.
     is_word = word in _WORD_PREFIXES or (word == "NEW" and cursor.peek(2).word == "(")
     found = word in _PREFIXES or (is_word and cursor.peek(1).is_name)
     cursor.index += found
@@ -97,7 +110,7 @@ def pass_value(cursor: ExpressionScanner) -> None:
 
 
 def _rest_of_name(cursor: ExpressionScanner, name: Token) -> None:
-    _type_arguments(cursor)
+    _type_arguments(cursor, name)
     following = cursor.peek()
     if following.word == "::":
         # A column may be called like a type, as in `timestamp::date`.
@@ -109,7 +122,7 @@ def _rest_of_name(cursor: ExpressionScanner, name: Token) -> None:
     elif name.word in _LITERAL_TYPES:
         cursor.accept("WITH TIME ZONE", "WITHOUT TIME ZONE")
         _literal(cursor)
-    else:
+    elif following.word in ("'", "PRECISION", "SETS"):
         # A string here is a typed literal or an alias. Either way there is one value.
         cursor.skim("'", "PRECISION '", "SETS (")
 
@@ -134,9 +147,9 @@ def _literal(cursor: ExpressionScanner) -> None:
         cursor.index += cursor.peek().text.startswith(_LITERAL_STARTS)
 
 
-def _type_arguments(cursor: ExpressionScanner) -> None:
+def _type_arguments(cursor: ExpressionScanner, name: Token) -> None:
     """Pass the angle brackets of `ARRAY<STRUCT<a INT>>`."""
-    if cursor.peek(-1).word not in ("ARRAY", "STRUCT", "MAP") or not cursor.accept("<"):
+    if name.word not in ("ARRAY", "STRUCT", "MAP") or not cursor.accept("<"):
         return
     depth = 1
     while depth:
@@ -148,12 +161,14 @@ def _type_arguments(cursor: ExpressionScanner) -> None:
 
 def pass_suffix(cursor: ExpressionScanner) -> bool:
     """Pass what may follow a value, such as `::date`, `OVER (...)` or `DESC`."""
-    token, following = cursor.peek(), cursor.peek(1)
+    if (token := cursor.peek()).word not in _SUFFIX_STARTS:
+        return False
+    following = cursor.peek(1)
     if cursor.accept("::"):
         if cursor.name().word == "INTERVAL":
             while cursor.at("TO") or _UNIT.fullmatch(cursor.peek().word):
                 cursor.take()
-        _type_arguments(cursor)
+        _type_arguments(cursor, cursor.peek(-1))
         while cursor.skim(*_TYPE_WORDS):
             pass
     elif token.word == ":" and following.kind is TokenKind.NAME and following.start == token.end:

@@ -67,8 +67,8 @@ class Outline:
         self._last_alias_without_as: Token | None = None
         self._open_cases: list[Token] = []
         self._select()
-        while self._cursor:
-            self._continue()
+        while self._cursor.index < len(tokens):
+            self._continue(tokens[self._cursor.index])
         if self._open_cases:
             raise SqlError("This CASE has no END", self._open_cases[0].start)
 
@@ -102,10 +102,9 @@ class Outline:
         else:
             self._value()
 
-    def _continue(self) -> None:
+    def _continue(self, token: Token) -> None:
         """Read what follows a complete value or table."""
         cursor = self._cursor
-        token = cursor.peek()
         if token.word == ",":
             self._item(cursor.take(), ",")
         elif token.word == "AS":
@@ -114,7 +113,9 @@ class Outline:
         elif token.word in _BEFORE_VALUE:
             self._keep(cursor.take(), "+" if len(self._open_cases) > _KEPT_CASES else "")
             self._value()
-        elif self._clause() or (not self._after_table and expressions.pass_suffix(cursor)):
+        elif (token.word in clauses.STARTS and self._clause(token)) or (
+            not self._after_table and expressions.pass_suffix(cursor)
+        ):
             return
         elif expressions.pass_operator(cursor):
             self._keep(token, "+")
@@ -146,19 +147,19 @@ class Outline:
             return last.is_parameter
         return self.fragments[-1:] == [last] and not self._after_table
 
-    def _clause(self) -> bool:
+    def _clause(self, token: Token) -> bool:
         cursor = self._cursor
-        token = cursor.peek()
         if not (token.word.isalpha() or self._in_from):
             return False
-        if cursor.accept("FROM"):
+        if token.word == "FROM":
             self._in_from = True
-            self._item(token, "FROM")
+            self._item(cursor.take(), "FROM")
         elif clauses.at_tail(cursor):
             self.passed.append(cursor.rest())
         elif cursor.accept(*clauses.CLAUSES):
             self._open_clause(token, "WHERE" if token.word == "PREWHERE" else token.word)
-        elif cursor.accept("INTO"):
+        elif token.word == "INTO":
+            cursor.take()
             self.into = cursor.until(_AFTER_INTO)
         elif cursor.at("LATERAL VIEW"):
             # In Hive's `FROM t INSERT ... SELECT ...`, LATERAL VIEW follows the values.
@@ -241,8 +242,8 @@ class Outline:
             cursor.skip(("LATERAL",) if self._dialect in HIVE_LIKE else ("LATERAL", "ONLY"))
         if self._dialect in SPARK_LIKE and cursor.peek(1).is_name and _is_streamed(cursor):
             cursor.take()
-        self._refuse_adjacent_query()
         token = cursor.peek()
+        self._refuse_adjacent_query(token)
         if token.word == "(":
             self.derived.append(cursor.take())
         elif cursor.accept("VALUES"):
@@ -267,14 +268,17 @@ class Outline:
 
     def _alias(self) -> None:
         cursor = self._cursor
-        self._refuse_adjacent_query()
-        self._refuse_table_as_alias()
-        if cursor.peek().is_name and cursor.peek(-1).word != "AS":
-            self._last_alias_without_as = cursor.peek()
-        token = cursor.take()
-        is_keyword = token.kind in (TokenKind.NAME, TokenKind.NUMBER) and cursor.at(",", "FROM")
-        if not (token.is_name or token.word in ("(", "'") or is_keyword):
-            raise unexpected(token, "an alias")
+        before, token = cursor.peek(-1), cursor.peek()
+        self._refuse_adjacent_query(token)
+        cursor.index += 1
+        if token.is_name:
+            if before.word != "AS":
+                self._refuse_table_as_alias(before, token)
+                self._last_alias_without_as = token
+        elif token.word not in ("(", "'"):
+            is_keyword = token.kind in (TokenKind.NAME, TokenKind.NUMBER) and cursor.at(",", "FROM")
+            if not is_keyword:
+                raise unexpected(token, "an alias")
         if token.items:
             self.passed.append([token])
         self._aliases.append(token)
@@ -282,27 +286,27 @@ class Outline:
         if self._in_from:
             cursor.skim("(")
 
-    def _refuse_table_as_alias(self) -> None:
+    def _refuse_table_as_alias(self, before: Token, token: Token) -> None:
         """Without its FROM or JOIN, a table would pass for the alias of what stands before it."""
-        before, token = self._cursor.peek(-1), self._cursor.peek()
-        if not token.is_name or before.word == "AS":
-            return
         if _is_qualified(token) or (before.word.endswith("*") and not self._after_table):
             raise SqlError(f"FROM, JOIN or a comma is missing before {token.shown}", token.start)
 
     def _value(self) -> None:
         cursor = self._cursor
         self._after_table = False
-        while (token := cursor.peek()).word == "CASE" or expressions.pass_prefix(cursor):
+        while (token := cursor.peek()).word in expressions.VALUE_OPENERS:
             if token.word == "CASE":
                 self._open_cases.append(token)
                 self._keep_of_case(cursor.take())
                 if cursor.at("WHEN"):
                     self._keep_of_case(cursor.take())
+            elif not expressions.pass_prefix(cursor):
+                break
         if not self._ends():
-            self._refuse_adjacent_query()
+            self._refuse_adjacent_query(token)
+            start = cursor.index
             expressions.pass_value(cursor)
-            if cursor.peek(-1) is token:
+            if cursor.index == start + 1:
                 self._lone_values.append(token)
         # `a + b + c` has the same structure as `a`, so this value replaces the one before it.
         # That keeps outlines short, and lets many queries share one parse.
@@ -310,9 +314,9 @@ class Outline:
             del self.words[-length:], self.tokens[-length:]
         self._keep(token, "_")
 
-    def _refuse_adjacent_query(self) -> None:
+    def _refuse_adjacent_query(self, name: Token) -> None:
         """Refuse `FROM orders (SELECT ...)`, where `orders` would pass for a function."""
-        name, group = self._cursor.peek(), self._cursor.peek(1)
+        group = self._cursor.peek(1)
         if not group.items or group.items[0].word != "SELECT" or group.start == name.end:
             return
         may_be_call = name.word in _BEFORE_QUERY or self._dialect not in _STRICT_CALLS
@@ -327,7 +331,7 @@ class Outline:
     def _replaceable(self) -> int:
         """Return how many words at the outline's end are a value and its operator or comma."""
         kept = self.words
-        if kept[-2:] in (["_", "+"], ["_", "AND"], ["_", "OR"]):
+        if kept[-1] in ("+", "AND", "OR") and kept[-2] == "_":
             return 0 if kept[-3] in ("FROM", "JOIN") else 2
         if kept[-1] != "," or self._open_cases:
             return 0
@@ -337,16 +341,16 @@ class Outline:
 
     def _ends(self) -> bool:
         """Tell whether a list ends here, after a trailing comma or in `SELECT FROM t`."""
-        cursor = self._cursor
-        if self.words[-1] == "SELECT":
-            return self._dialect in POSTGRES_LIKE and cursor.peek().word in ("FROM", "INTO", "")
-        if self.words[-1] != ",":
+        if self.words[-1] not in ("SELECT", ","):
             return False
-        if self._dialect == "duckdb" and cursor.at("LIMIT 0", *clauses.CLAUSES):
-            return True
-        if not cursor:
-            return self._dialect in ("duckdb", "bigquery", "snowflake")
-        return cursor.at("FROM") > 0
+        cursor = self._cursor
+        word = cursor.peek().word
+        if self.words[-1] == "SELECT":
+            return self._dialect in POSTGRES_LIKE and word in ("FROM", "INTO", "")
+        if word not in clauses.STARTS:
+            return not (word or cursor) and self._dialect in ("duckdb", "bigquery", "snowflake")
+        may_be_clause = self._dialect == "duckdb"
+        return word == "FROM" or (may_be_clause and cursor.at("LIMIT 0", *clauses.CLAUSES) > 0)
 
 
 def _is_qualified(name: Token) -> bool:

@@ -95,6 +95,8 @@ def is_query(tokens: Tokens) -> bool:
         return tokens[1].word in _SET_OPERATORS or any(t.word == "UNION" for t in tokens[2:4])
     if first.word in ("SELECT", "FROM"):
         return True
+    if first.word not in QUERY_STARTS and first.text[:1] != "@":
+        return False
     following = Cursor(tokens).peek(1)
     if first.word == "WITH":
         # BigQuery's `WITH(a AS 1, a + a)` is a value.
@@ -325,11 +327,11 @@ class QueryReader:
     def _tables_after_in(self, tokens: Tokens, scope: CteScope) -> None:
         if self.dialect not in TABLE_AFTER_IN:
             return
-        cursor = Cursor(tokens)
-        while cursor:
-            if cursor.take().word != "IN" or not (name := cursor.peek()).is_name:
+        for index, (before, name) in enumerate(pairwise(tokens)):
+            if before.word != "IN" or not name.is_name:
                 continue
-            is_value = name.is_parameter or name.word == "PARTITION" or cursor.peek(1).word == "("
+            is_call = Cursor(tokens, index).peek(2).word == "("
+            is_value = name.is_parameter or name.word == "PARTITION" or is_call
             if not is_value and not scope.hides(name):
                 self.uses.read(name)
 
@@ -414,8 +416,8 @@ def branches(tokens: Tokens) -> list[Tokens]:
     """Split a query at UNION, INTERSECT, EXCEPT and MINUS."""
     found = []
     start = 0
-    for index, (before, token) in enumerate(pairwise(tokens), 1):
-        if token.word not in _SET_OPERATORS or before.word == "AS":
+    for index, token in enumerate(tokens):
+        if token.word not in _SET_OPERATORS or not index or tokens[index - 1].word == "AS":
             continue
         cursor = Cursor(tokens, index + 1)
         if cursor.skip(_SET_OPTIONS) & {"BY"} and not is_query(cursor.peek().items):
@@ -426,7 +428,7 @@ def branches(tokens: Tokens) -> list[Tokens]:
         if token.word == "UNION" or (starts and (token.word, following.word) != ("MINUS", "FROM")):
             if not cursor or following.word in _SET_OPERATORS:
                 raise unexpected(following, "a query")
-            end = index - 1 if before.word == "|>" else index
+            end = index - 1 if tokens[index - 1].word == "|>" else index
             while end > start + 2 and tokens[end - 1].word in _SET_MODES:
                 end -= 1
             found.append(tokens[start:end])

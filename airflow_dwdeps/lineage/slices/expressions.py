@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from airflow_dwdeps.lineage.dates import NEWEST, UNKNOWN
@@ -10,7 +11,14 @@ from airflow_dwdeps.lineage.dialects import HIVE_LIKE, MYSQL_LIKE
 from airflow_dwdeps.lineage.jinja.tags import reveal
 from airflow_dwdeps.lineage.names import split_name, unquote
 from airflow_dwdeps.lineage.select.queries import is_query
-from airflow_dwdeps.lineage.syntax.tokens import Token, TokenKind, Tokens, find, words
+from airflow_dwdeps.lineage.syntax.tokens import (
+    CLOSING_BRACKETS,
+    Token,
+    TokenKind,
+    Tokens,
+    find,
+    words,
+)
 
 _NO_COLUMNS = words(
     "NULL TRUE FALSE END INTERVAL RLIKE REGEXP ILIKE DIV ESCAPE OVER CURRENT_DATE SYSDATE"
@@ -54,11 +62,12 @@ class Flattener:
     def flatten(self, tokens: Tokens) -> Expression:
         parts: list[str | Column] = []
         for index, token in enumerate(tokens):
-            if token.kind is TokenKind.GROUP:
+            is_word = token.kind is TokenKind.NAME
+            if token.word in CLOSING_BRACKETS:
                 parts += self._group(token)
-            elif token.kind is TokenKind.NAME and token.text[0] == "@":
+            elif is_word and token.text[0] == "@":
                 parts += self.variables.get(token.word, (UNKNOWN,))
-            elif token.kind is TokenKind.NAME and self._is_column(tokens, index):
+            elif is_word and self._is_column(tokens, index):
                 parts.append(column_of(token))
             elif (
                 token.word in ("=", ">", "|")
@@ -98,9 +107,12 @@ def column_named(name: str) -> Column:
 
 
 def column_of(token: Token) -> Column:
-    if token.text.isidentifier():
-        return Column("", token.text.lower())
-    *qualifiers, name = split_name(unquote(token.text))
+    return _column(token.text)
+
+
+@lru_cache(maxsize=4096)
+def _column(written: str) -> Column:
+    *qualifiers, name = split_name(unquote(written))
     return Column(qualifiers[-1] if qualifiers else "", name)
 
 
@@ -146,6 +158,8 @@ def columns_in(expression: Expression) -> list[Column]:
     return [part for part in expression if isinstance(part, Column)]
 
 
+# A condition is looked at for each table that it may concern, at each level of its query.
+@lru_cache(maxsize=1024)
 def text_of(expression: Expression) -> str:
     pieces, last = [], "("
     for part in expression:

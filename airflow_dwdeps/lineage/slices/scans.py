@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from airflow_dwdeps.lineage.dates import MAY_CHOOSE_DAYS, UNKNOWN, takes_the_newest
@@ -19,7 +19,7 @@ from airflow_dwdeps.lineage.slices.expressions import (
     text_of,
 )
 from airflow_dwdeps.lineage.slices.selects import Query, Select, Source
-from airflow_dwdeps.lineage.syntax.tokens import Token, Tokens
+from airflow_dwdeps.lineage.syntax.tokens import Token
 
 # CTEs that each use the one before twice would take exponential time.
 _MAX_VISITS = 20_000
@@ -83,9 +83,11 @@ class Scanner:
         self, source: Source, select: Select, where: list[Condition], outer: Sequence[Select]
     ) -> Iterator[Condition]:
         for expression, offset in _restricting(source, select, where):
+            if _is_plain_filter(expression):
+                continue
             columns = set(columns_in(expression))
             own = {c for c in columns if _may_belong(c, source, select, len(columns) > 1)}
-            if (columns and not own) or _is_plain_filter(expression):
+            if columns and not own:
                 continue
             if own == columns:
                 yield Condition(substitute(expression, _unqualified), offset)
@@ -172,6 +174,7 @@ def _restricting(source: Source, select: Select, where: list[Condition]) -> Iter
             yield from other.on
 
 
+@lru_cache(maxsize=1024)
 def _is_plain_filter(expression: Expression) -> bool:
     """Tell a condition such as `status = 1` or `name IS NULL`, which cannot choose days."""
     if len(columns_in(expression)) != 1 or UNKNOWN in expression or "(" in expression[2:]:
@@ -198,7 +201,7 @@ def _may_belong(column: Column, source: Source, select: Select, among_others: bo
 
 
 def _names(query: Query) -> Sequence[str]:
-    return query.names or [item.name for select in query.selects[:1] for item in select.items]
+    return query.names or (query.selects[0].names if query.selects else ())
 
 
 def _output(query: Query, select: Select, name: str, position: int | None = None) -> Expression:
@@ -226,20 +229,10 @@ def _pushed_into(query: Query, select: Select, condition: Condition) -> Conditio
     inner = substitute(condition.expression, lambda c: _output(query, select, c.name) or _NO_VALUE)
     columns = columns_in(inner)
     names = {column.name for column in columns}
-    if select.picks_rows or any(not names <= keys for keys in _window_keys(select.item_tokens)):
+    if select.picks_rows or any(not names <= keys for keys in select.window_keys):
         # The rows that it keeps out still take part in a ranking or a running sum.
         inner = (UNKNOWN, "(", *inner, ")")
     return Condition(inner, condition.offset)
-
-
-def _window_keys(tokens: Tokens) -> Iterator[set[str]]:
-    """Yield the columns after PARTITION BY of each window."""
-    for index, token in enumerate(tokens):
-        if index and tokens[index - 1].word == "OVER":
-            words = [each.word.rpartition(".")[2].lower() for each in token.items]
-            yield set(words[: words.index("order")] if "order" in words else words)
-        elif token.items:
-            yield from _window_keys(token.items)
 
 
 def _is_anti_join(source: Source, select: Select) -> bool:

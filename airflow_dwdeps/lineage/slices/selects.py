@@ -25,7 +25,7 @@ from airflow_dwdeps.lineage.table_uses import name_of
 
 _CLAUSES = words(
     "FROM WHERE GROUP HAVING QUALIFY ORDER LIMIT FETCH DISTRIBUTE SORT CLUSTER WINDOW RETURNING"
-    " CONFLICT DUPLICATE DISTRIBUTED"
+    " CONFLICT DUPLICATE DISTRIBUTED SELECT"
 )
 _NO_ALIASES = words("ON USING LATERAL PARTITION TABLESAMPLE FOR USE FORCE")
 _MAKE_VALUES = words("DATE TIMESTAMP INTERVAL DISTINCT")
@@ -73,6 +73,14 @@ class Select:
     @cached_property
     def items(self) -> list[SelectItem]:
         return [_item(tokens) for tokens in split(self.item_tokens, ",") if tokens]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [item.name for item in self.items]
+
+    @cached_property
+    def window_keys(self) -> list[set[str]]:
+        return list(_window_keys(self.item_tokens))
 
 
 class Query(NamedTuple):
@@ -203,13 +211,23 @@ def _item(tokens: Tokens) -> SelectItem:
     return SelectItem("", tokens)
 
 
+def _window_keys(tokens: Tokens) -> Iterator[set[str]]:
+    """Yield the columns after PARTITION BY of each window."""
+    for index, token in enumerate(tokens):
+        if index and tokens[index - 1].word == "OVER":
+            words = [each.word.rpartition(".")[2].lower() for each in token.items]
+            yield set(words[: words.index("order")] if "order" in words else words)
+        elif token.items:
+            yield from _window_keys(token.items)
+
+
 def _clauses(tokens: Tokens) -> dict[str, Tokens]:
     """Split a SELECT by the first word of each clause."""
     clauses: dict[str, Tokens] = {}
     name, start = tokens[0].word, 1
     for index, token in enumerate(tokens):
         word = token.word
-        if not index or not (word in _CLAUSES or word == "SELECT"):
+        if word not in _CLAUSES or not index:
             continue
         before = tokens[index - 1].word
         after = tokens[index + 1].word if index + 1 < len(tokens) else ""

@@ -131,10 +131,12 @@ def _comment_pattern(dialect: str) -> str:
 def _token_pattern(dialect: str, delimiter: str) -> re.Pattern[str]:
     odps = dialect == "odps"
     never = "(?!)"
-    kinds = {
+    first = {
         "stop": _STOPS.get(dialect, f"{re.escape(delimiter)}|;"),
         # A short cut for most words, which the rules below would also find.
         "word": r"""[a-z_]\w*(?:\.\w+)*(?=[\s,()])""",
+    }
+    long = {
         "comment": _comment_pattern(dialect),
         # MySQL runs what stands in /*!50001 ... */.
         "ignored": r"/\*!\d*|\*/(?!\*)" if dialect in MYSQL_LIKE else never,
@@ -144,14 +146,21 @@ def _token_pattern(dialect: str, delimiter: str) -> re.Pattern[str]:
         "number": r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?(?:bd|[df])?"
         rf"(?:(?![\w$.{{])|(?=(?:{_GLUED}|as|end|group|order|left|limit)\b))",
         "name": _name_pattern(dialect, delimiter),
+    }
+    short = {
         "open": r"[(\[{（]" if odps else r"[(\[{]",
         "close": r"[)\]}）]" if odps else r"[)\]}]",
         "symbol": r"::|:=|\|>|[-+*/<>=~!@#%^&|?:,.]" + "|，" * odps,
         "command": r"\\" if dialect in POSTGRES_LIKE else never,
         "other": r"[\s\S]|\Z",
     }
-    choices = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items())
+    # The commonest signs start no long token, so those slow rules are not tried on them.
+    choices = f"{_any_of(first)}|(?![(),=+>])(?:{_any_of(long)})|{_any_of(short)}"
     return re.compile(f"{_SPACE}*(?:{choices})", re.IGNORECASE)
+
+
+def _any_of(kinds: dict[str, str]) -> str:
+    return "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items())
 
 
 @cache
@@ -212,17 +221,18 @@ class Lexer:
         statement: list[Token] = []
         tokens = statement
         opened: list[tuple[Token, list[Token]]] = []
+        name, symbol = TokenKind.NAME, TokenKind.SYMBOL
         while match := match_token(text, self._position):
             kind = match.lastgroup or ""
             value = match[kind]
-            self._position = match.end()
-            start = self._position - len(value) + base
-            if kind in ("word", "name"):
-                _add_name(tokens, Token(TokenKind.NAME, value, value.upper(), start))
+            self._position = end = match.end()
+            start = end - len(value) + base
+            if kind in {"word", "name"}:
+                tokens.append(Token(name, value, value.upper(), start))
+                if len(tokens) > 2 and tokens[-2].word == ".":
+                    _join_names(tokens)
             elif kind == "symbol":
-                tokens.append(
-                    Token(TokenKind.SYMBOL, value, "," if value == "，" else value, start)
-                )
+                tokens.append(Token(symbol, value, "," if value == "，" else value, start))
             elif kind == "open":
                 if len(opened) == MAX_NESTING:
                     raise SqlError(f"Brackets nest deeper than the limit of {MAX_NESTING}", start)
@@ -255,7 +265,7 @@ class Lexer:
             else:
                 self._pass_over(kind, value, start)
                 continue
-            if len(statement) == 1 and not opened and self._free_text(statement):
+            if not opened and len(statement) == 1 and self._free_text(statement):
                 break
         if opened:
             raise SqlError(f"This {opened[-1][0].text!r} is never closed", opened[-1][0].start)
@@ -335,14 +345,13 @@ def statements_in_string(string: Token, dialect: str) -> Iterator[list[Token]]:
     return (statement.tokens for statement in Lexer(text, dialect, string.start + len(prefix)))
 
 
-def _add_name(tokens: list[Token], token: Token) -> None:
-    """Add a name, joining it to the one before it if they are spelt like `db . orders`."""
-    if len(tokens) > 1 and tokens[-1].word == "." and tokens[-2].is_name and token.is_name:
-        tokens.pop()
-        tokens[-1].text += f".{token.text}"
-        tokens[-1].word += f".{token.word}"
-    else:
-        tokens.append(token)
+def _join_names(tokens: list[Token]) -> None:
+    """Make one name of the last three tokens, if they are spelt like `db . orders`."""
+    first, _, last = tokens[-3:]
+    if first.is_name and last.is_name:
+        del tokens[-2:]
+        first.text += f".{last.text}"
+        first.word += f".{last.word}"
 
 
 def _stray(character: str, dialect: str) -> str:

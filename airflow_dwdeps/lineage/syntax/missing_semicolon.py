@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from airflow_dwdeps.lineage.syntax.tokens import Cursor, SqlError, words
+from airflow_dwdeps.lineage.syntax.tokens import Cursor, SqlError, first_words, words
 
 _OPENINGS = (
     *("INSERT INTO", "INSERT OVERWRITE", "DELETE FROM", "MERGE INTO", "REPLACE INTO", "SELECT"),
@@ -25,7 +25,7 @@ _AFTER_NAME = {
 _NOT_NAMES = words("SET VALUES ROW PARTITION GRANTS ORDER")
 _BEFORE_OPTIONS = words("ON DO THEN KEY FOR = OR BEFORE AFTER")
 
-VERBS = frozenset(_AFTER_NAME) | {phrase.split()[0] for phrase in _OPENINGS}
+VERBS = frozenset(_AFTER_NAME) | first_words(*_OPENINGS)
 
 
 def refuse_statement(cursor: Cursor) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
+
+from msgspec import Struct
 
 from airflow_dwdeps.lineage.names import PARAMETER
 
@@ -16,6 +17,10 @@ CLOSING_BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def first_words(*phrases: str) -> frozenset[str]:
+    return frozenset(phrase.split()[0] for phrase in phrases)
 
 
 # Words that cannot be an unquoted name in any dialect.
@@ -39,8 +44,7 @@ class TokenKind(Enum):
 _NAME, _END = TokenKind.NAME, TokenKind.END
 
 
-@dataclass(slots=True, eq=False)
-class Token:
+class Token(Struct, eq=False, gc=False):
     """A word, literal or symbol, or a pair of brackets with its `items`.
 
     The grammar looks at `word`. That is the text in upper case for a name, "0" for any number, "'"
@@ -117,13 +121,12 @@ def find(tokens: Tokens, wanted: Collection[str], start: int = 0) -> int:
 
 
 def split(tokens: Tokens, separator: str) -> list[Tokens]:
-    parts: list[list[Token]] = [[]]
-    for token in tokens:
+    parts, start = [], 0
+    for index, token in enumerate(tokens):
         if token.word == separator:
-            parts.append([])
-        else:
-            parts[-1].append(token)
-    return [*parts]
+            parts.append(tokens[start:index])
+            start = index + 1
+    return [*parts, tokens[start:]]
 
 
 @cache
@@ -136,6 +139,8 @@ def _by_first_word(phrases: tuple[str, ...]) -> dict[str, list[list[str]]]:
 
 class Cursor:
     """A position in a list of tokens, where brackets count as one. Past the end it gives END."""
+
+    __slots__ = ("_size", "index", "tokens")
 
     def __init__(self, tokens: Tokens, index: int = 0) -> None:
         self.tokens = tokens
@@ -158,6 +163,9 @@ class Cursor:
 
     def at(self, *phrases: str) -> int:
         """If one of the phrases starts here, return its number of words, and otherwise 0."""
+        return self._length(phrases)
+
+    def _length(self, phrases: tuple[str, ...]) -> int:
         start = self.index
         if 0 <= start < self._size:
             for wanted in _by_first_word(phrases).get(self.tokens[start].word, ()):
@@ -167,7 +175,7 @@ class Cursor:
         return 0
 
     def accept(self, *phrases: str) -> bool:
-        length = self.at(*phrases)
+        length = self._length(phrases)
         self.index += length
         return length > 0
 

@@ -171,34 +171,51 @@ def _unreadable(error: DwdepsError, mentioned: PossibleOutputs) -> SqlFile:
 
 def examine(job: tuple[str, ParseOptions]) -> SqlSummary:
     from airflow_dwdeps.engines.asynchronous import asynchronous_statements
+
+    written, options = job
+    text, filled, problems = _with_values(written, options)
+    problems += _template_problems(text, filled, options)
+    for line, message in asynchronous_statements(text, options.dialect or "", jinja=options.jinja):
+        problems.append((Code.ASYNCHRONOUS_STATEMENT, line, message))
+    return _tables(text, filled, options)._replace(
+        problems=problems,
+        code=[sql_digest(written, options.dialect, options.parameters, jinja=options.jinja)],
+        has_first_day_heading=has_first_day_heading(written),
+    )
+
+
+def tables_in(written: str, options: ParseOptions) -> SqlSummary:
+    """Like `examine`, without what concerns only a SQL file: its problems, code and heading."""
+    text, filled, _ = _with_values(written, options)
+    return _tables(text, filled, options)
+
+
+def _with_values(
+    written: str, options: ParseOptions
+) -> tuple[str, str, list[tuple[Code, int, str]]]:
+    """Return the text with its variables filled in, with its parameters too, and their errors."""
     from airflow_dwdeps.engines.hive_variables import fill_own_variables
 
-    text, options = job
-    code = [sql_digest(text, options.dialect, options.parameters, jinja=options.jinja)]
-    text = fill_own_variables(text, options.dialect, jinja=options.jinja)
-    lineage = _lineage(text, options)
+    text = fill_own_variables(written, options.dialect, jinja=options.jinja)
     problems = [
         (Code.UNKNOWN_PARAMETER if e.unassigned else Code.SQL_ERROR, e.line or 1, e.message)
         for e in options.parameters.problems(text)
     ]
-    filled = text if problems else options.parameters.render(text, _ANY_TIME, "UTC")
-    problems += _template_problems(text, filled, options)
-    for line, message in asynchronous_statements(text, options.dialect or "", jinja=options.jinja):
-        problems.append((Code.ASYNCHRONOUS_STATEMENT, line, message))
+    return text, text if problems else options.parameters.render(text, _ANY_TIME, "UTC"), problems
+
+
+def _tables(text: str, filled: str, options: ParseOptions) -> SqlSummary:
+    lineage = _lineage(text, options)
     if error := lineage.error:
         return SqlSummary(
             unparsed=(error.line or 1, error.message),
             mentioned=in_sql(text, lineage.mentioned, options.namespace),
-            problems=problems,
             changes=lineage.changes,
-            code=code,
-            has_first_day_heading=has_first_day_heading(job[0]),
         )
     return SqlSummary(
         inputs=lineage.inputs,
         outputs=lineage.outputs,
         excluded_outputs=lineage.excluded_outputs,
-        problems=problems,
         unseen=_unseen(text, filled, lineage, options),
         inputs_or_files=lineage.inputs_or_files,
         changes=lineage.changes,
@@ -208,8 +225,6 @@ def examine(job: tuple[str, ParseOptions]) -> SqlSummary:
         further_meanings=lineage.further_meanings,
         slices=lineage.slices,
         calls=lineage.calls,
-        code=code,
-        has_first_day_heading=has_first_day_heading(job[0]),
     )
 
 

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ from airflow_dwdeps.project.cache_store import Cache, digest
 from airflow_dwdeps.project.code_digests import script_digest, sql_digest
 from airflow_dwdeps.project.files.discovery import is_sql_like
 from airflow_dwdeps.project.files.parallel import map_in_processes
-from airflow_dwdeps.project.files.sql import ParseOptions, SqlSummary, examine
+from airflow_dwdeps.project.files.sql import ParseOptions, SqlSummary, tables_in
 from airflow_dwdeps.project.scripts.following import ProjectFiles, follow
 from airflow_dwdeps.project.scripts.marks import CLOCK_IN_SQL, MARK, UNKNOWN, UNKNOWN_IN_SQL
 from airflow_dwdeps.project.scripts.trace import (
@@ -51,6 +51,8 @@ _TABLE = re.compile(
 _NO_TABLES = ("table", "select", "directory", "local", "set", "into", "stdin", "values")
 _MAX_BRANCHES = 8
 _USE_HIVES_TABLES = ("trino", "presto")
+# A script's calls are read together, by branch and one by one, which often gives the same text.
+_tables_in = lru_cache(maxsize=16)(tables_in)
 
 
 class ScriptSummary(NamedTuple):
@@ -276,7 +278,7 @@ def _read(calls: Sequence[Call], options: ParseOptions) -> SqlSummary:
     def placed(tables: Iterable[TableRef]) -> list[TableRef]:
         return [table._replace(line=at(table.line)) for table in tables]
 
-    found = examine(("".join(texts), options))
+    found = _tables_in("".join(texts), options)
     writes, scans, scratch, drift = found.slices
     slices = SliceFacts(
         tuple(write._replace(line=at(write.line)) for write in writes),
