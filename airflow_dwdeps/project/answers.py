@@ -33,5 +33,5 @@ class Answers:
         self.keys.append(key := digest(text.encode(errors="backslashreplace")))
         if stored := self._cache.get(key):
             return cast(_T, msgspec.convert(stored[0], kind))
-        self._cache.put(key, [answer := work()])
+        self._cache.put(key, [answer := work()], is_quick=True)
         return answer

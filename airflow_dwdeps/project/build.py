@@ -164,10 +164,10 @@ def _read_nodes(
     sql = load_sql(options_by_file, sources, cache, jobs)
     for draft in filterfalse(is_sync, everyone):
         if draft not in scripts:
-            own = followed = sql.get(draft.files.file)
-            if own and own.summary.calls:
-                followed = follow_calls(own, draft.settings.parse_options)
-                draft.depends_on_text = followed != own
+            parsed = followed = sql.get(draft.files.file)
+            if parsed and parsed.summary.calls:
+                followed = follow_calls(parsed, draft.settings.parse_options)
+                draft.depends_on_text = followed != parsed
             summary = fill(draft, followed)
             draft.findings += lineage_mismatches(draft, summary)
     fill_sync_nodes(everyone, sources, cache)

@@ -30,6 +30,8 @@ _CHECKSUM_SIZE = 8
 _SLACK = 100
 # Or once they take this many bytes more than the used ones: a line may describe a whole project.
 _SLACK_BYTES = 1_000_000
+# So many entries that are quick to work out are written together.
+_BATCH = 200
 # A shared folder keeps the entries of this many checkouts: those that were loaded last.
 _CHECKOUTS = 16
 _COMMIT_HASH = re.compile("[0-9a-f]{40,64}")
@@ -209,7 +211,7 @@ class CacheFolders:
 class Cache:
     """An append-only log with one line for each file's content.
 
-    Each entry is written as soon as it is known, so a killed load keeps its progress. It is
+    A slow entry is written as soon as it is known, so a killed load keeps its progress. It is
     written in one call, so the lines of several writers do not mix.
     """
 
@@ -223,6 +225,7 @@ class Cache:
         for line in dict.fromkeys(chain(*self._logs.values())):
             self._lines.setdefault(_key(line), []).append(line)
         self._used: dict[str, bytes] = {}
+        self._unwritten: list[bytes] = []
         self._grown: set[CacheFolder] = set()
 
     def get(self, key: str) -> Any:
@@ -244,11 +247,14 @@ class Cache:
         self.keep(read(checkout / f"{_LOG}.used").decode("latin-1").split())
         self.close()
 
-    def put(self, key: str, value: object) -> None:
+    def put(self, key: str, value: object, *, is_quick: bool = False) -> None:
         line = self._used[key] = seal(value, key)
         self._lines.setdefault(key, []).append(line)
-        if self._store and self._store.writable:
-            self._append(self._store.writable[0], [line])
+        self._unwritten.append(line)
+        if not is_quick or len(self._unwritten) >= _BATCH:
+            for folder in self._store.writable[:1] if self._store else ():
+                self._append(folder, self._unwritten)
+            self._unwritten = []
 
     def close(self, *, tidy: bool = False) -> None:
         """After a whole load, add to each log the lines that it lacks, and drop unused lines.

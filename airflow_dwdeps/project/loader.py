@@ -45,7 +45,8 @@ def load_project(
         with _rare_collections():
             return reader.project()
     except StaleError as error:
-        return _load(path, store, jobs, None, anew=isinstance(error, DamagedError), reader=reader)
+        damaged = isinstance(error, DamagedError)
+    return _load(path, store, jobs, None, anew=damaged, reader=reader)
 
 
 def load_workflow(

@@ -317,7 +317,13 @@ class _Pair(NamedTuple):
         return day_start(day, zone(self.timezone))
 
     def _upstream_on(self, day: date) -> _Instances:
-        return self.upstream.between(self._start(day), self._start(day + DAY) - TICK)
+        return _on_day(self.upstream, day, self.timezone)
+
+
+@lru_cache(maxsize=8192)
+def _on_day(schedule: Schedule, day: date, timezone: str) -> _Instances:
+    tz = zone(timezone)
+    return schedule.between(day_start(day, tz), day_start(day + DAY, tz) - TICK)
 
 
 def _range_text(left: timedelta, right: timedelta) -> str:

@@ -70,7 +70,7 @@ def test_cycles_and_due_times_agree_with_trying_every_instance(folder, seed, zon
     assert has_cycle is (has_loop or is_endless)
     if not has_cycle:
         graph = TaskGraph(project.workflows.get)
-        shared = DueTimes(graph, lambda _: True, has_offsets_ahead=False)
+        shared = DueTimes(graph.links, has_offsets_ahead=False)
         assert {each: shared.latest_needed(each).scheduled for each in early} == due
         assert {each: latest_needed(graph, each).scheduled for each in early} == due
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, time, timedelta, timezone
-from functools import cache
+from functools import cache, partial
 
 from airflow_dwdeps.model.instances import Instance, TaskKey
 from airflow_dwdeps.model.project import Workflow
-from airflow_dwdeps.project.analysis.task_graph import HORIZON, TaskGraph, last_instance
+from airflow_dwdeps.project.analysis.task_graph import HORIZON, TaskGraph, TaskLink, last_instance
 
 # Modes never lead from an instance this old to one in the future, so the walk stops there.
 # Offsets can, so a project with such offsets walks back as far as `HORIZON`.
@@ -41,13 +41,17 @@ def latest_needed(graph: TaskGraph, instance: Instance) -> Instance:
 
 
 class DueTimes:
-    """`latest_needed` for many instances. Those of one day share their walks through the graph."""
+    """`latest_needed` for many instances. Those of one day share their walks through the graph.
+
+    `links_of` need give only the links that may lead, however indirectly, to a later instance.
+    """
 
     def __init__(
-        self, graph: TaskGraph, can_be_late: Callable[[TaskKey], bool], *, has_offsets_ahead: bool
+        self, links_of: Callable[[TaskKey], Iterable[TaskLink]], *, has_offsets_ahead: bool
     ) -> None:
-        self._graph = graph
-        self._can_be_late = can_be_late
+        # Thousands of links share a hop, and ask it about the same times.
+        chooser = cache(lambda hop: cache(partial(last_instance, hop)))
+        self._steps = cache(lambda key: [(up, hop and chooser(hop)) for up, hop in links_of(key)])
         self._reach_back = HORIZON if has_offsets_ahead else _MODE_REACH
         self._by_day: dict[date, dict[Instance, Instance]] = {}
 
@@ -70,7 +74,7 @@ class DueTimes:
                 instance, needed = path[-1][0], instance
             elif needed not in latest:
                 latest[needed] = needed
-                if first <= needed.scheduled <= last and self._can_be_late(needed.key):
+                if first <= needed.scheduled <= last:
                     path.append((needed, self._needs(needed)))
                     continue
             if latest[needed].scheduled > latest[instance].scheduled:
@@ -79,8 +83,8 @@ class DueTimes:
 
     def _needs(self, instance: Instance) -> Iterator[Instance]:
         key, at = instance.key, instance.scheduled
-        for upstream, hop in self._graph.links(key):
-            needed = last_instance(hop, at) if hop else at
+        for upstream, choose in self._steps(key):
+            needed = choose(at) if choose else at
             # A node's own earlier instance waits for nothing later than this one does.
             if needed and (upstream != key or needed > at):
                 yield Instance(*upstream, needed)

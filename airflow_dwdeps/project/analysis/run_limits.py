@@ -17,6 +17,7 @@ from airflow_dwdeps.project.analysis.due_time import DueTimes
 from airflow_dwdeps.project.analysis.task_graph import (
     HORIZON,
     TaskGraph,
+    TaskLink,
     looks_ahead,
 )
 from airflow_dwdeps.project.answers import Answers
@@ -28,15 +29,17 @@ class RunLimits:
     def __init__(self, graph: TaskGraph, vertices: Sequence[TaskKey], answers: Answers) -> None:
         self._graph = graph
         self._hops = [(v, up, hop) for v in vertices for up, hop in graph.links(v) if hop]
-        ahead = [
-            (vertex, hop) for vertex, _, hop in self._hops if answers.of(bool, looks_ahead, hop)
-        ]
+        hops = {hop for _, _, hop in self._hops}
+        self._ahead = {hop for hop in hops if answers.of(bool, looks_ahead, hop)}
         # Only an offset can point to a later day. Modes stop at the end of the reader's day.
-        self.has_offsets_ahead = any(isinstance(hop.by, str) for _, hop in ahead)
-        self._late = Graph(vertices, graph.links).downstream(vertex for vertex, _ in ahead)
-        self.due_times = DueTimes(
-            graph, self._late.__contains__, has_offsets_ahead=self.has_offsets_ahead
-        )
+        self.has_offsets_ahead = any(isinstance(hop.by, str) for hop in self._ahead)
+        first_late = (vertex for vertex, _, hop in self._hops if hop in self._ahead)
+        self._late = Graph(vertices, graph.links).downstream(first_late)
+        self.due_times = DueTimes(self._links_ahead, has_offsets_ahead=self.has_offsets_ahead)
+
+    def _links_ahead(self, key: TaskKey) -> list[TaskLink]:
+        links = self._graph.links(key) if key in self._late else ()
+        return [each for each in links if each.upstream in self._late or each.hop in self._ahead]
 
     def late(self, workflow: Workflow) -> tuple[str, ...]:
         """Return the nodes that may need, however indirectly, an instance later than their own."""

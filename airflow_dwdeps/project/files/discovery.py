@@ -19,6 +19,7 @@ YAML_ENDINGS = (".yml", ".yaml")
 SQL_ENDINGS = (".sql", ".hql", ".hiveql", ".sparksql", ".osql", ".pgsql", ".psql")
 JOB_ENDINGS = (*SQL_ENDINGS, ".py", ".sh", ".bash", ".ksh")
 _WORKFLOW_FILES = ("workflow.yml", "workflow.yaml")
+_WILDCARD = re.compile(r"[*?[]")
 _ID = re.compile(r"[\w.-]+")
 # A key at the top level, in block or flow style.
 _NODE_KEY = re.compile(
@@ -114,7 +115,15 @@ def defines_node(data: bytes) -> bool:
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
     """Return a test of whether a whole text fits any of the shell-style patterns."""
-    return re.compile("|".join(map(translate, patterns)) or "(?!)", re.IGNORECASE).match
+    # `init` may list hundreds of plain names, which are slow to compile and to try one by one.
+    plain, wild = set(), []
+    for pattern in patterns:
+        if _WILDCARD.search(pattern):
+            wild.append(translate(pattern))
+        else:
+            plain.add(pattern.lower())
+    fits = re.compile("|".join(wild) or "(?!)", re.IGNORECASE).match
+    return (lambda text: text.lower() in plain or fits(text)) if plain else fits
 
 
 def ignorer(patterns: Sequence[str]) -> Callable[[str], object]:
