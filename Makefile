@@ -6,6 +6,8 @@ BIN := $(VENV)/bin
 # The exact version of every package. `make pins` renews these lists.
 PINS ?= pins/airflow-$(or $(AIRFLOW),3.4).txt
 INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check $(PINS:%=--constraint %)
+# The target that test-oldest and test-newest run.
+TESTS ?= pytest
 # Debian's packages that build MySQL's driver, and the servers of `make test-engines`.
 MYSQL_DRIVER_PACKAGES := gcc libmariadb-dev pkg-config python3-dev
 ENGINE_PACKAGES := default-jre-headless postgresql mariadb-server $(MYSQL_DRIVER_PACKAGES)
@@ -74,12 +76,12 @@ test-engines: ## Install Spark, PostgreSQL and MariaDB, and run a typical node o
 	$(MAKE) .venv-engines/.test-engines VENV=.venv-engines
 	.venv-engines/bin/pytest tests/warehouses $(ARGS)
 
-test-oldest: ## Run the tests on the oldest supported Airflow
-	$(MAKE) pytest AIRFLOW=3.2
+test-oldest: ## Run the tests on the oldest supported Airflow. TESTS=test-long runs the long ones.
+	$(MAKE) $(TESTS) AIRFLOW=3.2
 
-test-newest: ## Run the tests on the newest packages that pyproject.toml allows, without pins
+test-newest: ## The same on the newest packages that pyproject.toml allows, without pins
 	rm -rf .venv-newest
-	$(MAKE) pytest VENV=.venv-newest PINS=
+	$(MAKE) $(TESTS) VENV=.venv-newest PINS=
 
 pins: | $(BIN)/pip ## Renew the lists of exact versions in pins/
 	$(BIN)/python -m pip install -qq --disable-pip-version-check uv

@@ -8,16 +8,19 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from tests.live.harness import Harness, scheduled
 
 pytestmark = [pytest.mark.live, pytest.mark.long]
 
 ROOT = Path(__file__).parents[2]
-PINS = max((ROOT / "pins").glob("*.txt"))
+AIRFLOW = Version(version("apache-airflow"))
+PINS = ROOT / "pins" / f"airflow-{AIRFLOW.major}.{AIRFLOW.minor}.txt"
 
 PROJECT = {
     "dwdeps.yml": """
