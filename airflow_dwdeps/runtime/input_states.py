@@ -11,7 +11,7 @@ from airflow_dwdeps.model.external import Probe
 from airflow_dwdeps.model.instances import TaskKey
 from airflow_dwdeps.model.project import Node
 from airflow_dwdeps.model.records import MANUAL_TRY_KEY
-from airflow_dwdeps.model.results import Row
+from airflow_dwdeps.model.results import Row, TargetType
 from airflow_dwdeps.runtime.checked_inputs import CheckedInput, inputs_behind
 from airflow_dwdeps.runtime.moves import Moves
 from airflow_dwdeps.schedule.zones import zone
@@ -68,10 +68,12 @@ class InputStates:
 
     def with_manual_tries(self, inputs: list[CheckedInput]) -> list[CheckedInput]:
         """Return the inputs, each with the state of a later manual try if it has had one."""
-        successes: dict[TaskKey, list[Row]] = defaultdict(list)
+        successes: dict[tuple[TaskKey, bool], list[Row]] = defaultdict(list)
         for row in (each.row for each in inputs):
             if row.task_id and row.state == "success" and not row.is_before_move:
-                successes[row.dag_id, row.task_id].append(row)
+                # The task's own run may have no date, and then no run counts as earlier.
+                is_own_run = row.type == TargetType.SAME_RUN
+                successes[(row.dag_id, row.task_id), is_own_run].append(row)
         tried_again: set[Row] = set()
         for rows in successes.values():
             try:

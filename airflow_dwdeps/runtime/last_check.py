@@ -163,7 +163,7 @@ class _LastCheck:
         requirements = self._node_context.requirements._replace(items=())
         choices = needed(requirements.links(self._node_context.workflow.timing_of), self._at)
         required = []
-        inputs, self._days = self._all_inputs(choices), self._added_days()
+        inputs, self._days = self._all_inputs(choices)
         self._own = [each for each in inputs if each.origin is None]
         for each in (*inputs, *(day for use, day in self._days if use is DayUse.WAITS)):
             if not each.row.satisfied and self._waivers.covers(each):
@@ -246,40 +246,44 @@ class _LastCheck:
         tables.refuse_if_overwritten(context, record)
         return record
 
-    def _all_inputs(self, choices: list[Choice]) -> list[CheckedInput]:
-        """Return the node's inputs with their states, and what lies behind them to any depth."""
+    def _all_inputs(
+        self, choices: list[Choice]
+    ) -> tuple[list[CheckedInput], list[tuple[DayUse, CheckedInput]]]:
+        """Return the node's inputs with what lies behind them to any depth, and its added days.
+
+        All have their states. Inputs and days are asked about together, which takes half the calls.
+        """
         try:
             own = [each for choice in choices for each in self._inputs_of(choice)]
             own += [CheckedInput(row, False) for row in table_rows(self._node, self._at)]
         except DwdepsError as error:
             self._waiter.refuse(self._at, self._node.timing.timezone, error)
-        own = self._look_at(own)
+        days = list(self._added_days())
+        own = self._look_at([*own, *(day for _, day in days)])[: len(own)]
         if not all(each.row.satisfied for each in own):
             rows = with_rescheduled_runs(self._node, tuple(each.row for each in own), self._log)
             own = self._look_at([e._replace(row=row) for e, row in zip(own, rows, strict=True)])
         inputs, nearest = list(own), own
         while nearest := self._look_at(self._states.unseen_behind(nearest)):
             inputs += nearest
-        return self._states.with_manual_tries(inputs)
+        found = self._states.with_manual_tries([*inputs, *self._look_at([day for _, day in days])])
+        uses = (use for use, _ in days)
+        return found[: len(inputs)], list(zip(uses, found[len(inputs) :], strict=True))
 
-    def _added_days(self) -> list[tuple[DayUse, CheckedInput]]:
-        """Return them with their states. A dry instance reads none."""
+    def _added_days(self) -> Iterator[tuple[DayUse, CheckedInput]]:
+        """A dry instance reads none."""
         if self._is_dry:
-            return []
+            return
         node, run = self._node, self._run
         # A plan has seen to it that its runs get their slots.
         is_planned = node.name in RunConf.of(run.run_id, run.conf).planned
         slots = 0 if is_planned else self._dag.max_active_runs
-        uses, days = [], []
         for link in self._node_context.requirements.day_links(
             self._node_context.workflow.timing_of
         ):
             for row in day_rows(link, self._at):
                 own_slots = slots if row.dag_id == node.dag_id else 0
-                uses.append(link.use)
-                days.append(CheckedInput(replace(row, run_slots=own_slots), False))
-        days = self._states.with_manual_tries(self._states.look_at(days))
-        return list(zip(uses, days, strict=True))
+                yield link.use, CheckedInput(replace(row, run_slots=own_slots), False)
 
     def _look_at(self, inputs: list[CheckedInput]) -> list[CheckedInput]:
         unseen = [each for each in inputs if target_of(each.row) not in self._states.seen]

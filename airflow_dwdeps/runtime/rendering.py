@@ -35,7 +35,6 @@ def render_task(
     jinja_env: Any,
 ) -> None:
     """Render a node's task. `render_fields` is the operator's own rendering."""
-    from airflow_dwdeps.engines.jinja_names import with_stray_tags_escaped
     from airflow_dwdeps.engines.rendering import (
         fill_parameters,
         sql_environment,
@@ -64,6 +63,8 @@ def render_task(
     setattr(task, field, "")
     render_fields(context, strict_environment(environment))
     if uses_jinja(node, sql) and field in task.template_fields:
+        from airflow_dwdeps.engines.jinja_names import with_stray_tags_escaped
+
         sql = with_stray_tags_escaped(sql, node.dialect or "", [*context, *environment.globals])
         # Airflow takes text that ends in `.sql` for a file's name, so an empty comment ends it.
         text = sql + "{##}" if sql.endswith(tuple(task.template_ext)) else sql

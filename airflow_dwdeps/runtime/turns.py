@@ -130,11 +130,10 @@ class _Turn:
         if last is None or last.run_time == node.timing.run_time(self.at):
             return
         held = node.timing.scheduled_time(last.run_time)
+        readers = [e for e in self._readers_of(last, held) if e[2].state not in FINISHED_STATES]
         # If the table holds a failed try, or that instance was cleared, no reader can start on it.
-        state = api.state_of(api.TaskInRun(node.dag_id, node.name, last.run_id))
-        for reader, run_time, seen in self._readers_of(last, held):
-            if seen.state in FINISHED_STATES:
-                continue
+        state = readers and api.state_of(api.TaskInRun(node.dag_id, node.name, last.run_id))
+        for reader, run_time, seen in readers:
             row = Row(reader.dag_id, reader.task_id, run_time, _READS_FIRST, run_id=seen.run_id)
             limit = self.since + patience(reader, held, self.at)
             if state == "success" and now() < limit and _is_coming(reader, run_time, seen):

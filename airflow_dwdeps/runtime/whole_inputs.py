@@ -23,7 +23,7 @@ from airflow_dwdeps.model.records import (
 )
 from airflow_dwdeps.model.results import Row
 from airflow_dwdeps.model.whole_tables import LastWrite, overwritten_inputs
-from airflow_dwdeps.runtime.whole_tables import last_write, noted_write, own_run_time
+from airflow_dwdeps.runtime.whole_tables import noted_write, own_run_time, unnoted_write
 from airflow_dwdeps.schedule.zones import show, zone
 from airflow_dwdeps.waiting import execution_api as api
 from airflow_dwdeps.waiting.manual_tries import last_try
@@ -39,13 +39,14 @@ class WholeInputs:
 
     def __init__(self, node: Node, rows: Sequence[Row]) -> None:
         self._node = node
+        self._noted = cache(partial(noted_write, node))
         self._last_write = cache(self._find_last_write)
         # For each writer that has left its table as it was: its row, and why.
         self._idle: dict[TaskKey, tuple[Row, str]] = {}
         for each in node.whole_inputs:
             own = (row for row in rows if (row.dag_id, row.task_id) == each.key)
             newest = max(own, key=lambda row: row.target, default=None)
-            if newest and newest.satisfied and (why := self._why_idle(newest.as_found())):
+            if newest and newest.satisfied and (why := self._why_idle(each.key, newest)):
                 self._idle[each.key] = newest, why
 
     def unfilled(self) -> dict[Row, WholeInput]:
@@ -82,15 +83,18 @@ class WholeInputs:
             reason = f"Nothing was run, because {found}. `dwdeps repair` builds that again first."
             fail_without_running(context, Outcome.OVERWRITTEN, reason)
 
-    def _why_idle(self, row: Row) -> str:
+    def _why_idle(self, writer: TaskKey, row: Row) -> str:
         if row.state == "skipped":
             return _SKIPPED
         # Of another team's task, Airflow shows no more than the state.
         with suppress(api.ReadRefusedError):
             # The run of a later manual try may have been deleted.
-            task = last_try(row)
+            task = last_try(row.as_found())
+            is_marked = api.read_xcom_unconfirmed(task, MARK_KEY)
+            if not is_marked and (noted := self._noted(writer)) and noted.run_time == row.target:
+                return ""
             record = parse_record(api.read_xcom_unconfirmed(task, RECORD_KEY))
-            if api.read_xcom_unconfirmed(task, MARK_KEY):
+            if is_marked:
                 # One that had only failed an audit has really run.
                 return "" if record and record.failed_audits else _MARKED
             if record and record.outcome is Outcome.DRY:
@@ -115,7 +119,8 @@ class WholeInputs:
 
     def _find_last_write(self, key: TaskKey) -> LastWrite | None:
         """Without a note, an idle writer's newest success proves nothing."""
-        return (noted_write if key in self._idle else last_write)(self._node, key)
+        noted = self._noted(key)
+        return noted if noted or key in self._idle else unnoted_write(self._node, key)
 
 
 def note_if_overwritten(task: BaseOperator, node: Node, context: Context) -> None:

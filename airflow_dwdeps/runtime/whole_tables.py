@@ -41,9 +41,11 @@ def noted_write(asker: Node, key: TaskKey) -> LastWrite | None:
 
 
 def last_write(asker: Node, key: TaskKey) -> LastWrite | None:
+    return noted_write(asker, key) or unnoted_write(asker, key)
+
+
+def unnoted_write(asker: Node, key: TaskKey) -> LastWrite | None:
     """Without a note, as just after an upgrade, take the node's newest success."""
-    if noted := noted_write(asker, key):
-        return noted
     if moved := moved_tasks(asker).get(key):
         # Under today's name, a success that has left no note was only carried over.
         return latest_write(moved.timing, None, map(_newest_success, moved.earlier_keys))
