@@ -172,7 +172,7 @@ def note_items(others: OtherRuns, items: Rows) -> None:
         has_lost = False
         if not (items and empties_in_first_pass(node.sql or "")):
             earlier = earlier_tries(run.run_id, run.conf).get(node.name)
-            tries = (*filter(None, [earlier]), *others.of_same_instance())
-            has_lost = any(set(each.items) - set(digests) for each in tries)
+            known = {item for each in others.of_same_instance() for item in each.items}
+            has_lost = bool(known.union(earlier.items if earlier else ()) - set(digests))
         record = replace(record, items=digests, has_lost_items=has_lost)
         api.write_xcom(own, RECORD_KEY, record.to_json())
