@@ -44,6 +44,8 @@ from airflow_dwdeps.operations.state.dag_index import DagFlags, Index, graph_of
 from airflow_dwdeps.operations.state.dag_summary import summarize
 from airflow_dwdeps.operations.state.runs import Backfill, Run, TaskState
 from airflow_dwdeps.runtime import last_check, moves, node_task  # noqa: F401
+from airflow_dwdeps.runtime.moves import carry_over
+from airflow_dwdeps.runtime.other_runs import OtherRuns
 from airflow_dwdeps.runtime.rendering import scheduled_time
 from airflow_dwdeps.runtime.sending import StatementError
 from airflow_dwdeps.waiting import execution_api, holds
@@ -321,9 +323,10 @@ class MemoryAirflow:
             task.state, task.end_date = "success", self.now()
 
     def _run_node(self, operator, context, event):
-        if node_task._is_carried_over(operator, context):
+        others = OtherRuns(operator.dwdeps.node, context)
+        if carry_over(operator, operator.dwdeps.node, context, others.moves):
             return
-        node_task._before_running(operator, context, event)
+        node_task._before_running(operator, others, event)
         with node_task._at_work(operator, context):
             self._send_sql(operator.dwdeps, context)
 
