@@ -58,12 +58,13 @@ def _start_project(root: Path, choices: Choices, done: Adoption) -> None:
     reader, sources, lineages = _read_with_guesses(root, files, jobs, choices.reader, done)
     drivers = {file for file, job in jobs.items() if script_jobs.is_driver(job, jobs, lineages)}
     setup = find_setup_files(sources, reader, lineages)
-    for file in sorted(jobs.keys() & {*drivers, *setup}):
+    no_nodes = {*drivers, *setup}
+    for file in sorted(jobs.keys() & no_nodes):
         # One that also does other work, such as a download, is left to the person.
         if not jobs[file].does_more:
             done.ignored[exactly(file)] = setup.get(file, RUNS_OTHER_FILES)
     idle = {file for file, job in jobs.items() if _uses_no_table(job, lineages[file], reader)}
-    chosen = script_jobs.outermost({f: j for f, j in jobs.items() if f not in {*drivers, *setup}})
+    chosen = script_jobs.outermost({f: j for f, j in jobs.items() if f not in no_nodes})
     chosen = {file: job for file, job in chosen.items() if file not in idle}
     run_by = {used: file for file, job in chosen.items() for used in job.trace.files}
     endings = {PurePosixPath(file).suffix.lower() for file in files if file not in run_by}

@@ -189,7 +189,7 @@ def fetchers(jobs: Mapping[str, ScriptJob], names: Mapping[str, str]) -> dict[st
             {
                 stems[by]
                 for path, by in folders
-                if by != file and re.search(f"{re.escape(path)}['\"/]", sql)
+                if by != file and path in sql and re.search(f"{re.escape(path)}['\"/]", sql)
             }
         )
         for file, sql in texts.items()
