@@ -37,6 +37,7 @@ def _probe(*arguments: str) -> subprocess.Popen[str]:
         "AIRFLOW_HOME": home,
         "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "0",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "DWDEPS_NO_PROGRESS": "1",
         # An installed package has its bytecode. Here `write_bytecode` makes it.
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX", f"{home}/bytecode"),

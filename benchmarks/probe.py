@@ -79,7 +79,11 @@ def parse(project: str) -> int:
 def command(*arguments: str) -> int:
     from airflow_dwdeps.cli import main
 
-    if main(list(arguments)):
+    try:
+        status = main(list(arguments))
+    except SystemExit as end:
+        status = bool(end.code)
+    if status:
         raise SystemExit(f"dwdeps {' '.join(arguments)} failed")
     return 0
 

@@ -56,13 +56,14 @@ def main() -> None:
                 }
             )
         if args.only in (None, "scaling"):
-            print_table({"300 workflows": dict(scaling.mixed_schedules(folder, args.repeats))})
+            print_table({"300 workflows": dict(scaling.mixed_schedules(folder))})
             print_table(
                 {
-                    shape: dict(scaling.ten_times(folder / shape, shape, args.repeats))
+                    shape: dict(scaling.ten_times(folder / shape, shape))
                     for shape in ("Realistic", "Chain")
                 }
             )
+            print_table({"3,000 nodes": dict(scaling.adopting(folder / "adopting"))})
         if args.only in (None, "night"):
             print_table({"A night": dict(night.rows(folder / "night"))})
         if args.only in (None, "waiting"):
