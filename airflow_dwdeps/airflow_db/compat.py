@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime, timezone
-from inspect import signature
 from typing import Any
 
 from airflow.models import taskinstance
+from airflow.models import xcom as xcoms
 from airflow.models.dag import DagModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
-from sqlalchemy import delete, false, insert
+from airflow.utils import sqlalchemy as airflow_sql
+from sqlalchemy import bindparam, delete, false, insert, select
 
 from airflow_dwdeps.airflow_db.sql import among
 
@@ -47,22 +48,32 @@ def try_after_clear(task: Any) -> int:
 
 
 def store_xcoms(session: Any, run: Any, key: str, values: Mapping[Any, object]) -> None:
-    """Store JSON for rows of the run's task instances."""
+    """Store JSON for rows of the run's task instances. A plan may leave out thousands."""
     xcom: Any = XComModel
-    if hasattr(xcom, "set_for_attempt"):
+    if not values:
+        return
+    now = datetime.now(timezone.utc)
+    if by_id := getattr(xcoms, "XComModelV2", None):
         # From 3.4 on, only its id names a task instance that is mapped or inside a loop.
-        for task, value in values.items():
-            xcom.set_for_attempt(
-                task_instance_id=task.id, key=key, value=value, serialize=False, session=session
-            )
-    elif values:
-        # A large DAG leaves out thousands of tasks, so they are written in bulk.
+        session.flush()
+        new = {"value": bindparam("stored", type_=by_id.value.type), "timestamp": now}
+        upsert = airflow_sql.build_upsert_stmt(
+            session.get_bind().dialect.name,
+            by_id.__table__,
+            ["task_instance_id", "key"],
+            {"key": key, **new},
+            new,
+        )
+        session.execute(
+            upsert, [{"task_instance_id": t.id, "stored": v} for t, v in values.items()]
+        )
+    else:
         for index in {task.map_index for task in values}:
             task_ids = {task.task_id for task in values if task.map_index == index}
             old = delete(xcom).filter_by(dag_run_id=run.id, key=key, map_index=index)
             session.execute(old.where(among(xcom.task_id, task_ids)))
         same = {"dag_id": run.dag_id, "run_id": run.run_id, "dag_run_id": run.id, "key": key}
-        same["timestamp"] = datetime.now(timezone.utc)
+        same["timestamp"] = now
         rows = [
             same | {"task_id": task.task_id, "map_index": task.map_index, "value": value}
             for task, value in values.items()
@@ -72,8 +83,6 @@ def store_xcoms(session: Any, run: Any, key: str, values: Mapping[Any, object]) 
 
 def xcoms_of_all_tries(session: Any, task: Any, key: str) -> list[Any]:
     """Before 3.4, Airflow keeps only those of the last try."""
-    ids = {"dag_ids": task.dag_id, "run_id": task.run_id, "task_ids": task.task_id, "key": key}
-    queries = [XComModel.get_many(**ids)]
-    if "try_number" in signature(XComModel.get_many).parameters:
-        queries += [XComModel.get_many(**ids, try_number=n) for n in range(1, task.try_number)]
-    return [row.value for query in queries for row in session.scalars(query)]
+    ids = {"dag_id": task.dag_id, "run_id": task.run_id, "task_id": task.task_id, "key": key}
+    query = select(XComModel.value).filter_by(**ids)
+    return list(session.scalars(query.execution_options(include_all_attempts=True)))

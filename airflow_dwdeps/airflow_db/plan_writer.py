@@ -93,11 +93,18 @@ class PlanWriter:
         run: Any = session.scalars(query).one()
         if not change.clear:
             return run
+        # With `run_on_latest_version`, Airflow would deserialize the whole DAG for each task.
+        # So the run moves to that version here, and the clear takes the run's.
+        version: Any = DagVersion.get_latest_version(run.dag_id, session=session)
+        run.dag, run.created_dag_version_id = self._dag(run.dag_id), version.id
+        is_pinned = not run.dag.disable_bundle_versioning
+        run.bundle_version = run.dag_model.bundle_version if is_pinned else None
         if not change.run.all_tasks().keys() >= change.dag.tasks.keys():
-            version: Any = DagVersion.get_latest_version(run.dag_id, session=session)
-            run.dag, run.created_dag_version_id = self._dag(run.dag_id), version.id
             run.verify_integrity(session=session, dag_version_id=version.id)
-        clear_tasks(self._tasks(run, change.clear), session=session, run_on_latest_version=True)
+        clear_tasks(self._tasks(run, change.clear), session=session)
+        cleared = update(TaskInstance).where(*_of(run, change.clear), TaskInstance.state.is_(None))
+        session.execute(cleared.values(dag_version_id=version.id))
+        run.verify_integrity(session=session, dag_version_id=version.id)
         return run
 
     def _backfill(self, dag_id: str, backfill_id: int | None) -> Any:

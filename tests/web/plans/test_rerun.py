@@ -1,13 +1,19 @@
 """What a rerun runs again."""
 
 import pytest
+from airflow.models.dag_version import DagVersion
+from airflow.models.dagrun import DagRun
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.models.taskinstance import TaskInstance
+from airflow.utils.session import create_session
+from sqlalchemy import update
 
 from airflow_dwdeps.airflow_db import plan_writer
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.results import Row
 from airflow_dwdeps.operations.plans import choice
 from tests.live.harness import moment, scheduled
-from tests.web.planning import chosen
+from tests.web.planning import chosen, daily, post, project, rows
 
 ODS, DWD, ADS, SIX = (f"2025-03-10T0{hour}:00" for hour in (1, 2, 3, 6))
 
@@ -270,3 +276,32 @@ def test_a_refused_rerun_clears_nothing(site, dwdeps, monkeypatch, user, argumen
     status, _, err = dwdeps("rerun", "dwd.clean", *arguments)
     assert (status, cleared(site)) == (1, set())
     assert words in err
+
+
+@pytest.mark.parametrize("state", ["success", "running"])
+def test_a_rerun_takes_the_latest_version_and_does_not_read_it_per_task(site, monkeypatch, state):
+    def files(retries):
+        reads = ["range(1)", *(f"t{n}" for n in range(5))]
+        sql = {f"pin__t{n}_dot_sql": f"CREATE TABLE t{n} AS FROM {t}" for n, t in enumerate(reads)}
+        return project(pin__workflow_dot_yml=daily(1, f"args: {{retries: {retries}}}"), **sql)
+
+    with site.having("versions", files(0)), monkeypatch.context() as patch:
+        site.run("pin", ODS, state, **{f"t{n}": "success" for n in range(6)})
+        with create_session() as session:
+            session.execute(update(DagRun).values(bundle_version="old"))
+        patch.setattr(site, "reset", lambda: None)
+        site.load("versions", files(3))
+        site.set_dag("pin", bundle_version="new")
+        _, latest = max(rows(DagVersion.version_number, DagVersion.id, dag_id="pin"))
+        plan_id = preview(site, "pin.t1", ODS)["id"]
+        reads, read = [], SerializedDagModel.dag.fget
+        patch.setattr(SerializedDagModel, "dag", property(lambda it: reads.append(1) or read(it)))
+
+        asked = {"command": "rerun", "dag_id": "pin", "task_id": "t1", "first": ODS}
+        assert post(site, "plan", "operator", id=plan_id, **asked).json()["applied"]
+
+        assert rows(DagRun.created_dag_version_id, DagRun.bundle_version) == [(latest, "new")]
+        ti = TaskInstance
+        assert rows(ti.dag_version_id, ti.max_tries, dag_id="pin", state=None) == [(latest, 4)] * 5
+        assert rows(ti.dag_version_id, task_id="t0") != [(latest,)]
+        assert len(reads) < 5
