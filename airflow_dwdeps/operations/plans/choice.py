@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from airflow_dwdeps.errors import DwdepsError
+from airflow_dwdeps.graphs import reachable
 from airflow_dwdeps.model.instances import Instance, InstanceGraph, TaskKey, needed
 from airflow_dwdeps.model.needs import Need
 from airflow_dwdeps.operations.plans import whole_tables
@@ -360,17 +361,17 @@ class Chooser:
 
     def _go_through_whole_tables(self, overwritten: Iterable[Instance]) -> None:
         choice, lookup = self._choice, self._lookup
-        while spare := whole_tables.unneeded(lookup, choice.instances).difference(choice.named):
-            choice.instances -= spare
+        choice.instances -= whole_tables.unneeded(lookup, choice.instances, choice.named)
         rebuilt = self._add(overwritten)
-        while added := self._add(list(whole_tables.to_rebuild(lookup, choice.instances))):
-            rebuilt += added
+        rebuilt += whole_tables.to_rebuild(lookup, choice.instances, self._add)
         restored = {each for each in rebuilt if self._status(each) in (Status.FRESH, Status.FORCED)}
         restored = {e for e in restored if not (lookup.of(e).is_outdated or lookup.is_marked(e))}
-        changing = choice.instances - restored
-        while changing := {e for e in restored if not changing.isdisjoint(self.needs(e))}:
-            restored -= changing
-        choice.rebuilt, choice.restored = set(rebuilt), restored
+        readers = defaultdict(list)
+        for instance in restored:
+            for need in self.needs(instance):
+                readers[need].append(instance)
+        changing = reachable(choice.instances - restored, readers.__getitem__)
+        choice.rebuilt, choice.restored = set(rebuilt), restored - changing.keys()
 
     def _result(self, named: Collection[Instance], overwritten: Iterable[Instance] = ()) -> Chosen:
         choice = self._choice

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
+from airflow_dwdeps.graphs import reachable
 from airflow_dwdeps.model.instances import Instance, TaskKey
 from airflow_dwdeps.model.whole_tables import dated_whole_tables
 from airflow_dwdeps.operations.plans.lookup import InstanceLookup
@@ -23,28 +24,47 @@ def whole_needs(index: Index, reader: Instance) -> list[Instance]:
     return list({each.key: each for each in needs if each.key in writers}.values())
 
 
-def to_rebuild(lookup: InstanceLookup, chosen: Collection[Instance]) -> Iterator[Instance]:
-    """Yield the instances that have ended, and whose rows the chosen ones need or would destroy."""
-    days = _writers(lookup.index, chosen)
-    for reader in chosen:
-        for need in whole_needs(lookup.index, reader):
-            is_replaced_first = need.key in days and days[need.key][0].scheduled < need.scheduled
-            is_gone = is_replaced_first or not lookup.is_in_its_table(need)
-            if not is_gone or need in chosen:
-                continue
-            if lookup.status(need) in HAS_WRITTEN or lookup.is_dry_no_more(need):
-                yield need
-    for instances in days.values():
-        if newest := lookup.newest_after(instances[-1]):
-            yield newest
+def to_rebuild(
+    lookup: InstanceLookup,
+    chosen: Collection[Instance],
+    choose: Callable[[list[Instance]], list[Instance]],
+) -> Iterator[Instance]:
+    """Choose the instances that have ended, and whose rows the chosen ones need or would destroy.
+
+    `choose` returns those that it has added. They are yielded, and may need further ones.
+    """
+    days: defaultdict[TaskKey, list[Instance]] = defaultdict(list)
+    needed: defaultdict[TaskKey, set[Instance]] = defaultdict(set)
+
+    def is_gone(need: Instance) -> bool:
+        is_replaced_first = days[need.key] and days[need.key][0].scheduled < need.scheduled
+        if not is_replaced_first and lookup.is_in_its_table(need):
+            return False
+        return lookup.status(need) in HAS_WRITTEN or lookup.is_dry_no_more(need)
+
+    added = list(chosen)
+    while added:
+        needs = {need for reader in added for need in whole_needs(lookup.index, reader)}
+        for need in needs:
+            needed[need.key].add(need)
+        newest = []
+        for key, own in _writers(lookup.index, added).items():
+            days[key] = sorted([*days[key], *own])
+            needs |= needed[key]
+            newest.append(lookup.newest_after(days[key][-1]))
+        added = choose([*filter(is_gone, needs), *filter(None, newest)])
+        yield from added
 
 
-def unneeded(lookup: InstanceLookup, chosen: Collection[Instance]) -> set[Instance]:
-    """Return the older instances of writers that no chosen instance needs."""
+def unneeded(
+    lookup: InstanceLookup, chosen: set[Instance], named: Collection[Instance]
+) -> set[Instance]:
+    """Return the older instances of writers that are not named, and that nothing else needs."""
     writers = (each for days in _writers(lookup.index, chosen).values() for each in days)
-    older = set(filter(lookup.is_superseded, writers))
-    needs = (need for each in chosen if older for need in lookup.index.graph.needs(each))
-    return older.difference(needs)
+    if not (older := set(filter(lookup.is_superseded, writers)).difference(named)):
+        return older
+    needs = lookup.index.graph.needs
+    return older.difference(reachable(chosen - older, lambda e: older.intersection(needs(e))))
 
 
 def readers_first(index: Index, members: Collection[Instance]) -> dict[Instance, list[Instance]]:
