@@ -275,6 +275,26 @@ def test_the_next_shift_sees_who_repaired_cancelled_and_dismissed_and_why(page, 
 
 
 @pytest.mark.long
+def test_a_long_list_is_drawn_in_parts_and_a_slow_answer_says_so(page, week):
+    answer, held = week.get("findings"), []
+    answer["findings"] = [answer["findings"][0] | {"cause": n} for n in range(300)]
+    page.route("**/api/findings", lambda route: route.fulfill(json=answer))
+    page.goto("plugin/dwdeps/findings")
+    expect(page.get_by_role("article")).to_have_count(50)
+    button(page, "Show 200 of 250 more").click()
+    expect(page.get_by_role("article")).to_have_count(250)
+
+    link(page, "Search").click()
+    expect(page.get_by_role("table", name="Nodes")).to_be_visible()
+    page.route("**/api/search?q=pints", lambda route: held.append(route))
+    page.get_by_role("searchbox").fill("pints")
+    expect(page.get_by_text("Airflow is working on it")).to_be_visible()
+    expect(page.get_by_role("table", name="Nodes")).to_be_visible()
+    held[0].continue_()
+    expect(page.get_by_label("Loading")).to_have_count(0)
+
+
+@pytest.mark.long
 def test_an_overridden_wait_lists_what_it_went_without(page, week):
     run_id = week.run("books", at(5, 2), sum3__wait="deferred")
     page.goto(f"dags/books/runs/{run_id}/tasks/sum3/plugin/dwdeps-why")

@@ -4,7 +4,7 @@ import { Button, Dialog, Field, Input } from "@chakra-ui/react";
 import type { ReactNode } from "react";
 import type { RequestError } from "../api/request";
 import type { PlanAnswer } from "../api/types";
-import { Note, Problem } from "../components/layout";
+import { FirstOf, Note, Problem, StillWorking } from "../components/layout";
 import { Name, Prose } from "../components/text";
 import { inDialogWords, OPTIONS } from "./options";
 
@@ -33,20 +33,25 @@ export const DialogParts = ({ title, dismiss, confirm, children }: Props) => (
 
 type Objected = Pick<PlanAnswer, "refusals" | "warnings">;
 
-export const Objections = ({ to }: { to: Objected }) => (
-  <>
-    {to.refusals.map((text) => (
-      <Note key={text} status="error">
-        <Prose>{inDialogWords(text)}</Prose>
-      </Note>
-    ))}
-    {to.warnings.map((text) => (
-      <Note key={text} status="warning">
-        <Prose>{inDialogWords(text)}</Prose>
-      </Note>
-    ))}
-  </>
-);
+export function Objections({ to }: { to: Objected }) {
+  const notes = (label: string, status: "error" | "warning", texts: string[]) => (
+    <FirstOf label={label} items={texts}>
+      {(shown) =>
+        shown.map((text) => (
+          <Note key={text} status={status}>
+            <Prose>{inDialogWords(text)}</Prose>
+          </Note>
+        ))
+      }
+    </FirstOf>
+  );
+  return (
+    <>
+      {notes("Refusals", "error", to.refusals)}
+      {notes("Warnings", "warning", to.warnings)}
+    </>
+  );
+}
 
 type NotAppliedProps = { error: RequestError | undefined; preview: Objected | undefined };
 
@@ -79,5 +84,8 @@ type ConfirmProps = {
 };
 
 export const Confirm = ({ isSending, ...rest }: ConfirmProps) => (
-  <Button colorPalette="brand" size="sm" loading={isSending} {...rest} />
+  <>
+    {isSending && <StillWorking />}
+    <Button colorPalette="brand" size="sm" loading={isSending} {...rest} />
+  </>
 );

@@ -1,10 +1,10 @@
 // Shows the plan of a rerun, a repair or a backfill, and asks.
 import { Text } from "@chakra-ui/react";
-import { useRef, useState } from "react";
+import { memo, useMemo, useRef, useState } from "react";
 import { taskQuery } from "../addresses";
 import type { PlanAnswer } from "../api/types";
-import { Check, DayField, TextField } from "../components/fields";
-import { Empty, Fold, Listing, Loaded, Note, Row } from "../components/layout";
+import { Check, DayField, SearchField, TextField } from "../components/fields";
+import { Empty, FirstOf, Fold, Listing, Loaded, Note, Row } from "../components/layout";
 import { StatusBadge } from "../components/status";
 import { Muted, Name, Prose, Time } from "../components/text";
 import { businessDate, capitalized, counted, dayOf, scheduledDay } from "../words";
@@ -117,29 +117,41 @@ type NodeChoiceProps = {
 
 function NodeChoice({ plan, own, excluded, onChange }: NodeChoiceProps) {
   // The boxes stay while the next preview is on its way.
-  const planned = useRef<string[]>([]);
-  if (plan) planned.current = plan.instances.map((each) => each.node);
-  const nodes = [...new Set([...planned.current, ...excluded])].sort();
+  const latest = useRef(plan);
+  latest.current = plan ?? latest.current;
+  const planned = latest.current?.instances;
+  const nodes = useMemo(
+    () => [...new Set([...(planned ?? []).map((each) => each.node), ...excluded])].sort(),
+    [planned, excluded],
+  );
+  const [text, setText] = useState("");
+  const fitting = nodes.filter((node) => node.toLowerCase().includes(text.trim().toLowerCase()));
   if (nodes.length < 2 && !excluded.length) return null;
   return (
     <Fold name="nodes to run" summary="Leave nodes out">
-      {nodes.map((node) => (
-        <Check
-          key={node}
-          isOn={!excluded.includes(node)}
-          isFixed={node === own}
-          onChange={(isOn) =>
-            onChange(isOn ? excluded.filter((each) => each !== node) : [...excluded, node])
-          }
-        >
-          <Name>{node}</Name>
-        </Check>
-      ))}
+      {nodes.length > 20 && <SearchField label="Node" value={text} onChange={setText} />}
+      <FirstOf label="Nodes to run" items={fitting}>
+        {(shown) =>
+          shown.map((node) => (
+            <Check
+              key={node}
+              isOn={!excluded.includes(node)}
+              isFixed={node === own}
+              onChange={(isOn) =>
+                onChange(isOn ? excluded.filter((each) => each !== node) : [...excluded, node])
+              }
+            >
+              <Name>{node}</Name>
+            </Check>
+          ))
+        }
+      </FirstOf>
     </Fold>
   );
 }
 
-function Preview({ plan }: { plan: PlanAnswer }) {
+// It is not drawn again at each key of the reason.
+const Preview = memo(({ plan }: { plan: PlanAnswer }) => {
   const nodes = new Set(plan.instances.map((each) => each.node));
   return (
     <>
@@ -175,4 +187,4 @@ function Preview({ plan }: { plan: PlanAnswer }) {
       )}
     </>
   );
-}
+});

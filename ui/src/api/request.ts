@@ -48,7 +48,12 @@ export const post = <Route extends keyof PostAnswers>(route: Route, body: object
     body: JSON.stringify(body),
   });
 
-export type Asked<Answer> = { data: Answer | undefined; error: RequestError | undefined };
+export type Asked<Answer> = {
+  data: Answer | undefined;
+  error: RequestError | undefined;
+  /** `data` is the answer to an earlier question, if any. */
+  isLoading?: boolean;
+};
 
 // Pages that ask at these moments find the new result ready or in the making, and share it.
 const whenServerSays = (answer: unknown) =>
@@ -63,6 +68,8 @@ export const useAnswer = <Route extends keyof GetAnswers>(
   useSWR<GetAnswers[Route], RequestError>(query && route + queryText(query), request, {
     refreshInterval: whenServerSays,
     dedupingInterval: 200,
+    // By default each answer is compared in depth with the last, and it may have megabytes.
+    compare: Object.is,
     // By default the pauses between retries grow to many minutes.
     onErrorRetry: (_error, _key, _config, retry) => setTimeout(retry, 5000),
     ...options,

@@ -17,7 +17,7 @@ import type { CellAnswer, CellInstance, PlacedInstance, Tracked } from "../api/t
 import { businessDate, clockOf, hourOf } from "../words";
 import { CauseCard, LinkButton } from "./CauseCard";
 import { InstanceNotes } from "./InstanceNotes";
-import { Facts, Loaded, Note, Row } from "./layout";
+import { Facts, FirstOf, Loaded, Note, Row } from "./layout";
 import { LOOKS, STATUSES } from "./status";
 import { InstanceBadge, InstanceLink, NodeMarks } from "./tasks";
 import { Go, Muted, Name, Time } from "./text";
@@ -168,7 +168,9 @@ function Explanation({ node, causes, shown }: ExplanationProps) {
         )}
       </Row>
       <InstanceNotes instance={shown} kind={node.kind} />
-      {shown.causes.map((at) => causes[at] && <CauseCard key={at} cause={causes[at]} />)}
+      <FirstOf label="Causes" items={shown.causes} first={20}>
+        {(part) => part.map((at) => causes[at] && <CauseCard key={at} cause={causes[at]} />)}
+      </FirstOf>
       {shown.because.length > 0 && <Because inputs={shown.because} />}
     </>
   );
@@ -207,11 +209,15 @@ const TimeChoice = ({ instances, chosen, onChoose }: ChoiceProps) => (
 export const Because = ({ inputs }: { inputs: PlacedInstance[] }) => (
   <Flex direction="column" gap={1}>
     <Muted>Because of these inputs</Muted>
-    {inputs.map((each) => (
-      <Box key={`${each.node} ${each.scheduled}`}>
-        <InstanceBadge instance={each} /> <InstanceLink instance={each} name={each.node} />{" "}
-        <Time at={each.scheduled} />
-      </Box>
-    ))}
+    <FirstOf label="Because" items={inputs}>
+      {(shown) =>
+        shown.map((each) => (
+          <Box key={`${each.node} ${each.scheduled}`}>
+            <InstanceBadge instance={each} /> <InstanceLink instance={each} name={each.node} />{" "}
+            <Time at={each.scheduled} />
+          </Box>
+        ))
+      }
+    </FirstOf>
   </Flex>
 );

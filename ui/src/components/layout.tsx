@@ -1,6 +1,6 @@
 // The frames that every view is built from.
 import { Alert, Box, Button, Flex, Heading, Link, Spinner, Table, Text } from "@chakra-ui/react";
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { serverUrl } from "../addresses";
 import type { Asked, RequestError } from "../api/request";
 import { useKept } from "../place";
@@ -90,62 +90,111 @@ export function Problem({ error, children }: Children & { error: RequestError })
   );
 }
 
+const QUIET_SECONDS = 2;
+
+/** Says nothing at first, and then how long it has been there. */
+export function StillWorking() {
+  const [seconds, setSeconds] = useState(0);
+  useEffect(() => {
+    const start = performance.now();
+    const timer = setInterval(
+      () => setSeconds(Math.round((performance.now() - start) / 1000)),
+      1000,
+    );
+    return () => clearInterval(timer);
+  }, []);
+  return seconds >= QUIET_SECONDS && <Muted>Airflow is working on it: {seconds} s</Muted>;
+}
+
 type LoadedProps<Answer> = { asked: Asked<Answer>; children: (answer: Answer) => ReactNode };
 
-/** Shows an answer. When a refresh fails, the last answer stays, under a warning. */
-export function Loaded<Answer>({ asked: { data, error }, children }: LoadedProps<Answer>) {
+/**
+ * Shows an answer. When a refresh fails, the last answer stays, under a warning. While another
+ * day or filter loads, it stays too, and the spinner floats over it.
+ */
+export function Loaded<Answer>({ asked, children }: LoadedProps<Answer>) {
+  const { data, error, isLoading } = asked;
   return (
     <>
       {error && <Problem error={error}>{data && "What you see below is out of date."}</Problem>}
-      {data ? children(data) : !error && <Spinner m={4} aria-label="Loading" />}
+      {!error && (!data || isLoading) && (
+        <div className="dw-working" data-floats={Boolean(data)}>
+          <Spinner aria-label="Loading" /> <StillWorking />
+        </div>
+      )}
+      {data && children(data)}
     </>
   );
 }
 
-type ListingProps<Item> = {
+type ListProps<Item> = {
   label: string;
   items: Item[];
-  columns: Record<string, (item: Item) => ReactNode>;
-  /** How many rows it shows before it is asked for more. */
+  /** How many it shows before it is asked for more. */
   first?: number;
 };
 
-const ROWS_PER_CLICK = 500;
+const ITEMS_PER_CLICK = 200;
 
-/** A table that is never wider than the page: its cells wrap, and on a phone they stack. */
-export function Listing<Item>({ label, items, columns, first = 50 }: ListingProps<Item>) {
+/** Draws the first items of a list that may have thousands, and a button for more. */
+export function FirstOf<Item>({
+  label,
+  items,
+  first = 50,
+  children,
+}: ListProps<Item> & { children: (shown: Item[]) => ReactNode }) {
   const [shown, setShown] = useKept(label, first);
   const left = items.length - shown;
-  if (!items.length) return <Muted>None.</Muted>;
   return (
-    <div>
-      <Table.Root size="sm" aria-label={label} className="dw-listing">
-        <Table.Header>
-          <Table.Row bg="transparent">
-            {Object.keys(columns).map((heading) => (
-              <Table.ColumnHeader key={heading}>{heading}</Table.ColumnHeader>
-            ))}
-          </Table.Row>
-        </Table.Header>
-        <tbody>
-          {items.slice(0, shown).map((item, position) => (
-            // biome-ignore lint/suspicious/noArrayIndexKey: a row has no state of its own
-            <tr key={position}>
-              {Object.entries(columns).map(([heading, cell]) => (
-                <td key={heading} data-heading={heading}>
-                  {cell(item)}
-                </td>
-              ))}
-            </tr>
-          ))}
-        </tbody>
-      </Table.Root>
+    <>
+      {children(items.slice(0, shown))}
       {left > 0 && (
-        <Button size="xs" variant="outline" mt={2} onClick={() => setShown(shown + ROWS_PER_CLICK)}>
-          Show {left > ROWS_PER_CLICK && `${ROWS_PER_CLICK} of `}
+        <Button
+          size="xs"
+          variant="outline"
+          mt={2}
+          alignSelf="start"
+          onClick={() => setShown(shown + ITEMS_PER_CLICK)}
+        >
+          Show {left > ITEMS_PER_CLICK && `${ITEMS_PER_CLICK} of `}
           {number(left)} more
         </Button>
       )}
+    </>
+  );
+}
+
+type ListingProps<Item> = ListProps<Item> & { columns: Record<string, (item: Item) => ReactNode> };
+
+/** A table that is never wider than the page: its cells wrap, and on a phone they stack. */
+export function Listing<Item>({ columns, ...list }: ListingProps<Item>) {
+  if (!list.items.length) return <Muted>None.</Muted>;
+  const table = (shown: Item[]) => (
+    <Table.Root size="sm" aria-label={list.label} className="dw-listing">
+      <Table.Header>
+        <Table.Row bg="transparent">
+          {Object.keys(columns).map((heading) => (
+            <Table.ColumnHeader key={heading}>{heading}</Table.ColumnHeader>
+          ))}
+        </Table.Row>
+      </Table.Header>
+      <tbody>
+        {shown.map((item, position) => (
+          // biome-ignore lint/suspicious/noArrayIndexKey: a row has no state of its own
+          <tr key={position}>
+            {Object.entries(columns).map(([heading, cell]) => (
+              <td key={heading} data-heading={heading}>
+                {cell(item)}
+              </td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </Table.Root>
+  );
+  return (
+    <div>
+      <FirstOf {...list}>{table}</FirstOf>
     </div>
   );
 }

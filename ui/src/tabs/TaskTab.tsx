@@ -14,7 +14,7 @@ import {
 import { useAnswer } from "../api/request";
 import type { Input, Neighbour, NodeAnswer, Output } from "../api/types";
 import { LinkButton } from "../components/CauseCard";
-import { Facts, Listing, Loaded, Note, Row, Section } from "../components/layout";
+import { Facts, FirstOf, Listing, Loaded, Note, Row, Section } from "../components/layout";
 import { StateBadge } from "../components/status";
 import { NodeMarks, TaskLink } from "../components/tasks";
 import { Go, Muted, Name, Prose, Time } from "../components/text";
@@ -170,10 +170,12 @@ function Neighbours({ node }: { node: NodeAnswer }) {
             items={node.outputs}
             columns={{
               Output: (each) => <Named entry={each} notes={each.written ? [each.written] : []} />,
-              "Read by": ({ readers }) => (
+              "Read by": ({ name, readers }) => (
                 <Flex direction="column">
                   {readers.length ? (
-                    readers.map((task) => <TaskLink key={keyOf(task)} task={task} />)
+                    <FirstOf label={`Readers of ${name}`} items={readers} first={20}>
+                      {(shown) => shown.map((task) => <TaskLink key={keyOf(task)} task={task} />)}
+                    </FirstOf>
                   ) : (
                     <Muted>no node</Muted>
                   )}

@@ -7,7 +7,7 @@ import type { FindingsAnswer, PlacedFinding } from "../api/types";
 import { LinkButton } from "../components/CauseCard";
 import { DagsLeftOut } from "../components/DagsLeftOut";
 import { Check, SearchField } from "../components/fields";
-import { Empty, Fold, Listing, Loaded, Row } from "../components/layout";
+import { Empty, FirstOf, Fold, Listing, Loaded, Row } from "../components/layout";
 import { Mark } from "../components/status";
 import { TaskLink } from "../components/tasks";
 import { Muted, Name, Prose } from "../components/text";
@@ -61,10 +61,16 @@ function Causes({ answer: { errors, warnings, findings } }: { answer: FindingsAn
           Only errors
         </Check>
       </Row>
-      {shown.map(([at, group]) => {
-        const cause = findings[at];
-        return cause && <CauseOf key={at} cause={cause} rest={group.filter((f) => f !== cause)} />;
-      })}
+      <FirstOf label="Causes" items={shown}>
+        {(part) =>
+          part.map(([at, group]) => {
+            const cause = findings[at];
+            return (
+              cause && <CauseOf key={at} cause={cause} rest={group.filter((f) => f !== cause)} />
+            );
+          })
+        }
+      </FirstOf>
       {!shown.length && <Empty title="No finding fits" />}
       {errors + warnings > findings.length && (
         <Muted>

@@ -41,7 +41,7 @@ export function SideList({ answer, side, bizdate }: Props) {
     <Listing
       label={label}
       items={items}
-      first={500}
+      first={200}
       columns={{
         Name: (each) =>
           each.path || each.table ? (

@@ -1,6 +1,7 @@
 // The steps of a critical path as bars, with lines for the promised time and for now.
 import { instancePath } from "../../addresses";
 import type { PathStep, Promised } from "../../api/types";
+import { FirstOf } from "../../components/layout";
 import { LOOKS, paletteOf, StatusBadge } from "../../components/status";
 import { InstanceLink } from "../../components/tasks";
 import { Muted, Name } from "../../components/text";
@@ -59,59 +60,64 @@ export function TimeLine({ promised, now }: { promised: Promised; now: string })
       {!promised.ready_at && <i className="dw-now" style={from(Date.parse(now))} />}
     </>
   );
-  return (
-    <div>
-      <table className="dw-time-line" aria-label="Critical path">
-        <thead>
-          <tr>
-            <th scope="col">Step</th>
-            <th scope="col">When</th>
-            <td className="dw-axis">
-              <b data-line="deadline" style={from(deadline)}>
-                promised {clockOf(promised.ready_by)}
+  const table = (steps: PathStep[]) => (
+    <table className="dw-time-line" aria-label="Critical path">
+      <thead>
+        <tr>
+          <th scope="col">Step</th>
+          <th scope="col">When</th>
+          <td className="dw-axis">
+            <b data-line="deadline" style={from(deadline)}>
+              promised {clockOf(promised.ready_by)}
+            </b>
+            {!promised.ready_at && (
+              <b data-line="now" style={from(Date.parse(now))}>
+                now
               </b>
-              {!promised.ready_at && (
-                <b data-line="now" style={from(Date.parse(now))}>
-                  now
-                </b>
+            )}
+            {ticks.map(({ at, words }) => (
+              <span key={at} style={from(at)}>
+                {words}
+              </span>
+            ))}
+          </td>
+        </tr>
+      </thead>
+      <tbody>
+        {steps.map((step) => (
+          <tr key={`${step.node} ${step.scheduled}`}>
+            <th scope="row">
+              <StepName step={step} /> {step.status && <StatusBadge status={step.status} />}
+            </th>
+            <td className="dw-time">
+              <StepTimes step={step} />
+            </td>
+            <td className="dw-track">
+              {lines}
+              {!step.start && step.scheduled && (
+                <i className="dw-due" style={from(Date.parse(step.scheduled))} />
               )}
-              {ticks.map(({ at, words }) => (
-                <span key={at} style={from(at)}>
-                  {words}
-                </span>
-              ))}
+              {step.start && step.end && (
+                <i
+                  className="dw-bar"
+                  data-forecast={step.is_forecast}
+                  style={{
+                    ...paletteOf(LOOKS[step.status ?? "waiting"].colour),
+                    ...span(Date.parse(step.start), Date.parse(step.end)),
+                  }}
+                />
+              )}
             </td>
           </tr>
-        </thead>
-        <tbody>
-          {promised.critical_path.map((step) => (
-            <tr key={`${step.node} ${step.scheduled}`}>
-              <th scope="row">
-                <StepName step={step} /> {step.status && <StatusBadge status={step.status} />}
-              </th>
-              <td className="dw-time">
-                <StepTimes step={step} />
-              </td>
-              <td className="dw-track">
-                {lines}
-                {!step.start && step.scheduled && (
-                  <i className="dw-due" style={from(Date.parse(step.scheduled))} />
-                )}
-                {step.start && step.end && (
-                  <i
-                    className="dw-bar"
-                    data-forecast={step.is_forecast}
-                    style={{
-                      ...paletteOf(LOOKS[step.status ?? "waiting"].colour),
-                      ...span(Date.parse(step.start), Date.parse(step.end)),
-                    }}
-                  />
-                )}
-              </td>
-            </tr>
-          ))}
-        </tbody>
-      </table>
+        ))}
+      </tbody>
+    </table>
+  );
+  return (
+    <div>
+      <FirstOf label="Critical path" items={promised.critical_path} first={100}>
+        {table}
+      </FirstOf>
       <Muted>
         A solid bar has run, a striped one is expected, and a ring is a step without a forecast. An
         end in the shaded span is at risk.
