@@ -1,13 +1,15 @@
-"""What the pages' requests cost on 10,000 nodes, in Airflow's API server within this process."""
+"""What the pages' requests cost, in Airflow's API server within this process."""
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,20 +33,49 @@ def api_server(folder: Path) -> Iterator[tuple[Any, pytest.MonkeyPatch]]:
         yield site, patch
 
 
-def rows(folder: Path) -> list[tuple[str, str]]:
+def routes(folder: Path, nodes: int) -> dict[str, dict[str, str]]:
+    """Compare each route with itself on a tenth of the nodes, and of a backfill's days."""
     with api_server(folder) as (site, patch):
-        from tests.web.large import large_project, start_runs
+        from airflow_dwdeps.web.board import BOARDS
+        from benchmarks.routes import SHAPES, ask_each_route, store_bad_night
+        from tests.web.large import DAG_FILE
+        from tests.web.planning import post
 
-        def cost(route: str, params: dict[str, object]) -> str:
-            start = time.process_time()
-            with site.statements() as sent:
-                answer = site.get(route, **params)
-            tasks = f", {answer['total_instances']:,} instances" if route == "status" else ""
-            return f"{time.process_time() - start:.2f} s, {len(sent)} queries{tasks}"
+        actions = ("can_read", "can_edit", "can_create")
+        site.add_user("planner", [(action, part) for action in actions for part in PARTS])
+        site.token("planner")
+        patch.setenv("AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT", "600")
 
-        with large_project(site, patch):
-            first = "The first request, which reads all DAGs", cost("findings", {})
-            return [first, *((f"`{r}`", cost(r, params)) for r, params in start_runs(site).items())]
+        def costs(shape: str, size: int, days: int) -> dict[str, float]:
+            seconds = {}
+
+            def timed(send: Any, label: str, route: str, **params: object) -> Any:
+                # A full collection of Airflow's own objects would fall on any one request.
+                gc.freeze()
+                start = time.process_time()
+                response = send(route, "planner", **params)
+                seconds[label] = time.process_time() - start
+                assert response.status_code == 200, response.text
+                return response.json()
+
+            name = f"{shape}-{size}".replace(" ", "-")
+            SHAPES[shape](folder / name / "warehouse", size)
+            with site.having(name, {"dags.py": DAG_FILE}):
+                store_bad_night(days=9)
+                BOARDS.clear()
+                ask_each_route(
+                    partial(timed, site.request), partial(timed, partial(post, site)), days
+                )
+            gc.unfreeze()
+            return seconds
+
+        def column(shape: str) -> dict[str, str]:
+            small, large = costs(shape, nodes // 10, 9), costs(shape, nodes, 90)
+            return {each: f"{t:.2f} s: **{t / small[each]:.1f}**" for each, t in large.items()}
+
+        # The first requests of a process import code and compile their queries.
+        costs("Chain", 10, 1)
+        return {f"{shape}, {nodes:,}": column(shape) for shape in SHAPES}
 
 
 def open_pages(folder: Path, nodes: int, repeats: int) -> dict[str, str]:

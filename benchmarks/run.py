@@ -73,7 +73,7 @@ def main() -> None:
         if args.only in (None, "hand-over"):
             print_table({"Hand-over": dict(waiting.hand_over(folder / "hand-over"))})
         if args.only in (None, "pages"):
-            print_table({"10,000 nodes": dict(pages.rows(folder / "pages"))})
+            print_table(pages.routes(folder / "pages", min(args.nodes)))
             together = pages.open_pages(folder / "open-pages", 10_000, args.repeats)
             print_table({"10,000 nodes": together})
         if args.only in (None, "status"):
