@@ -59,6 +59,9 @@ class InstanceLookup:
         self._of = of and {*of, *behind}
         self.days = DayFinder(context)
         self._listings = cache(self._read_listings)
+        # A planner asks these dozens of times for each instance.
+        self.run_time = cache(self._find_run_time)
+        self.status, self.obstacle = cache(self._find_status), cache(self._find_obstacle)
         self._report: StatusReport | None = None
         self._spans: list[tuple[datetime, datetime]] = []
         # All that has been loaded so far.
@@ -67,6 +70,8 @@ class InstanceLookup:
     def load(self, window: Window) -> list[Instance]:
         self._report = statuses(self._context, window, self._of)
         self.found |= self._report.instances
+        self.status.cache_clear()
+        self.obstacle.cache_clear()
         return list(self._report.instances)
 
     def load_span(self, first: datetime, last: datetime) -> None:
@@ -88,7 +93,7 @@ class InstanceLookup:
         """Like `get`, but an instance that nobody expects is absent, and needs no person."""
         return self.get(instance) or _UNEXPECTED
 
-    def status(self, instance: Instance) -> Status | None:
+    def _find_status(self, instance: Instance) -> Status | None:
         """Return None where Airflow has no such task and none is expected."""
         if found := self.get(instance):
             if found.reason is Reason.LEFT_ROWS and found.dismissal:
@@ -105,7 +110,7 @@ class InstanceLookup:
     def task(self, instance: Instance) -> Task:
         return self._context.index.dag(instance.dag_id).task(instance.task_id or "")
 
-    def run_time(self, instance: Instance) -> datetime:
+    def _find_run_time(self, instance: Instance) -> datetime:
         _, _, run_time = self._context.index.address_of(instance)
         return run_time
 
@@ -232,7 +237,7 @@ class InstanceLookup:
         run, task = self._context.history.find(self.index.address_of(instance))
         return (restored_change(run, instance.task_id, task) or task.end) if run and task else None
 
-    def obstacle(self, instance: Instance) -> Obstacle | None:
+    def _find_obstacle(self, instance: Instance) -> Obstacle | None:
         """Other plans than a repair keep a paused DAG's instances, and are refused or warn."""
         task, request = self.task(instance), self._request
         if request.excludes(instance.key):
