@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from airflow_dwdeps.model.records import MARK_KEY, RECORD_KEY, MarkKind, mark_json
+from airflow_dwdeps.model.whole_tables import parse_last_write
 from airflow_dwdeps.operations.status import judge
 from airflow_dwdeps.operations.status.rule import Status
 from tests.operations.row_simulation import (
@@ -193,6 +194,18 @@ def fill_in_late(simulation):
 
 
 CATCH_UP = catch_up_without_timeout_or_person
+
+
+def side_by_side(simulation):
+    """Catch up with tasks that take turns at every call. The note must still list each day."""
+    simulation.airflow.pause_rate = 1
+    simulation.catch_up()
+    (note,) = map(parse_last_write, simulation.airflow.variables.values())
+    assert [(first.date(), last.date()) for first, last in note.written] == [
+        (DAYS[0].date(), DAYS[-1].date())
+    ]
+
+
 CLEAR = partial(run_again, press=RowSimulation.clear)
 DELETE = partial(run_again, press=RowSimulation.delete_run)
 CLEAR_READER = partial(CLEAR, name="r", is_corrected=False)
@@ -205,6 +218,7 @@ WINDOW = [table("slice", condition=THREE_DAYS)]
 RULES = {
     "runtime.repeats._refuse": ([table("append")], CLEAR),
     "runtime.whole_tables.with_time": ([table("append")], DELETE),
+    "runtime.other_runs.parse_record": ([table("append")], side_by_side),
     "operations.plans.lookup.InstanceLookup.would_repeat": ([table("append")], run_again),
     "operations.status.freshness.skips_existing_rows": ([table("skips existing")], run_again),
     "runtime.whole_inputs.WholeInputs.refuse_if_overwritten": (STAGED, CLEAR_READER),
@@ -231,6 +245,12 @@ def test_a_writer_waits_for_its_readers_whatever_happens_as_it_looks(seed, tmp_p
 @pytest.mark.parametrize("seed", range(3))
 def test_a_marked_writer_doubles_no_day(seed, tmp_path, monkeypatch):
     mark_writer(RowSimulation(tmp_path, monkeypatch, seed, [source("at1"), *STAGED], slots=16))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_appends_side_by_side_keep_each_others_notes(seed, tmp_path, monkeypatch):
+    tables = [source("at1"), table("append")]
+    side_by_side(RowSimulation(tmp_path, monkeypatch, seed, tables, slots=16))
 
 
 @pytest.mark.long
