@@ -77,7 +77,7 @@ def main() -> None:
             together = pages.open_pages(folder / "open-pages", 10_000, args.repeats)
             print_table({"10,000 nodes": together})
         if args.only in (None, "status"):
-            print_table(status.columns(folder / "status", args.nodes, args.repeats))
+            print_table(status.columns(folder / "status", max(args.nodes), args.repeats))
 
 
 if __name__ == "__main__":
