@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, cast
 
 from airflow.models import taskinstance
 from airflow.models import xcom as xcoms
@@ -12,7 +12,7 @@ from airflow.models.dag import DagModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from airflow.utils import sqlalchemy as airflow_sql
-from sqlalchemy import bindparam, delete, false, insert, select
+from sqlalchemy import and_, bindparam, delete, false, func, insert, select
 
 from airflow_dwdeps.airflow_db.sql import among
 
@@ -21,7 +21,10 @@ IS_DRAINING = getattr(DagModel, "is_draining", false())
 
 # Before 3.4, earlier tries have a table of their own. Then they stay with the rest, but hidden.
 EarlierTry: Any = TaskInstance
-if not hasattr(TaskInstance, "working_set"):
+IS_EARLIER_TRY: Any = false()
+if hasattr(TaskInstance, "working_set"):
+    IS_EARLIER_TRY = TaskInstance.working_set.is_(None)
+else:
     from airflow.models import taskinstancehistory
 
     EarlierTry = taskinstancehistory.TaskInstanceHistory
@@ -36,8 +39,32 @@ def of_earlier_tries(query: Any) -> Any:
     """Make a query on `EarlierTry` return the tries that were retried or cleared, and no others."""
     if EarlierTry is not TaskInstance:
         return query
-    return query.where(EarlierTry.working_set.is_(None)).execution_options(
-        include_all_attempts=True
+    return query.where(IS_EARLIER_TRY).execution_options(include_all_attempts=True)
+
+
+def from_xcom(key: str, part: Callable[[Any], Any]) -> Any:
+    """Return `part` of the value of an XCom, or NULL, as a column of a query on `TaskInstance`.
+
+    This is looked up for each task. A join would make PostgreSQL read every XCom ever stored.
+    """
+    ti, models = TaskInstance, cast(Any, xcoms)
+
+    def look_up(table: Any, *conditions: Any) -> Any:
+        query = select(part(table.value)).where(table.key == key, *conditions)
+        return query.correlate(ti).scalar_subquery()
+
+    def has_ids_of(owner: Any, table: Any) -> Any:
+        names = "dag_id", "task_id", "run_id", "map_index"
+        return and_(*(getattr(table, name) == getattr(owner, name) for name in names))
+
+    if not hasattr(models, "XComModelV2"):
+        return look_up(XComModel, has_ids_of(ti, XComModel))
+    # In 3.4, `XComModel` is a view of the XComs from before the upgrade and those since.
+    old, new = models.XComModelV1, models.XComModelV2
+    owner = cast(Any, taskinstance).LegacyTaskDataOwner
+    return func.coalesce(
+        look_up(new, new.task_instance_id == ti.id),
+        look_up(old, owner.task_instance_id == ti.id, has_ids_of(owner, old)),
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from airflow.jobs.job import most_recent_job
@@ -17,11 +18,11 @@ from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.variable import Variable
 from airflow.models.xcom import XComModel
-from sqlalchemy import Text, and_, case, cast, false, func, or_, select
+from sqlalchemy import and_, case, func, or_, select, text
 from sqlalchemy.orm import Session, aliased
 
 from airflow_dwdeps.airflow_db import dags
-from airflow_dwdeps.airflow_db.compat import EarlierTry, of_earlier_tries
+from airflow_dwdeps.airflow_db.compat import IS_EARLIER_TRY, EarlierTry, from_xcom, of_earlier_tries
 from airflow_dwdeps.airflow_db.confs import plan_confs
 from airflow_dwdeps.airflow_db.dismissals import read_dismissals
 from airflow_dwdeps.airflow_db.sql import among
@@ -54,6 +55,8 @@ from airflow_dwdeps.operations.state.runs import Backfill, Run, TaskState
 
 # SQLite allows an expression to be 1,000 terms deep.
 _TERMS_PER_QUERY = 300
+# A longer list of task ids takes more time to plan than it saves.
+_MAX_TASK_IDS = 2000
 # A task has these XComs only if something has happened to it.
 _EVENT_KEYS = (MARK_KEY, AUDITED_KEY, OVERWRITTEN_KEY, LACKED_DAY_KEY, MANUAL_TRY_KEY)
 
@@ -77,11 +80,11 @@ class Reader:
             .order_by(run.run_after, run.id)
         )
         rows = self.session.execute(query).all()
-        confs = plan_confs(self.session, rows)
+        confs = plan_confs(self.session, [row for row in rows if row.conf])
         for *columns, conf, backfill_id, is_paused, ended, slots in rows:
             found = Run(*columns)
-            found.conf = confs[found.pk]
             if conf:
+                found.conf = confs[found.pk]
                 ran = dict.fromkeys(
                     tasks_that_ran(found.run_id, conf), EarlierTries(found.run_after)
                 )
@@ -129,53 +132,65 @@ class Reader:
                 yield pk, task_id, map_index, results
 
     def presence(self, keys: Collection[TaskKey]) -> dict[TaskKey, Presence]:
-        ti, time = TaskInstance, DagRun.run_after
+        ti, time, of_dags = TaskInstance, DagRun.run_after, {dag_id for dag_id, _ in keys}
         # A backfill that reprocesses a scheduled run changes its type, but not its id.
         was_scheduled = or_(
             DagRun.run_type == "scheduled", DagRun.run_id.startswith("scheduled__", autoescape=True)
         )
-        query = (
-            select(ti.dag_id, ti.task_id, func.count(DagRun.id.distinct()), func.min(time))
-            .add_columns(func.min(case((was_scheduled, time))))
-            .join(DagRun, _is_run_of(ti))
-            .where(_is_one_of(ti, keys))
-            .group_by(ti.dag_id, ti.task_id)
-        )
-        rows = self.session.execute(query)
-        return {(dag_id, task_id): Presence(*rest) for dag_id, task_id, *rest in rows}
+        columns = func.count(DagRun.id.distinct()), func.min(time)
+        runs = select(*columns, func.min(case((was_scheduled, time))), DagRun.dag_id)
+        by_dag = self._search(runs.where(among(DagRun.dag_id, of_dags)).group_by(DagRun.dag_id))
+        in_all = {dag_id: Presence(*rest) for *rest, dag_id in by_dag}
+        # Most tasks are in all runs. An index is enough to show that, without a join.
+        counts = select(ti.dag_id, ti.task_id, func.count(), func.max(ti.map_index))
+        counts = counts.where(_is_one_of(ti, keys)).group_by(ti.dag_id, ti.task_id)
+        found: dict[TaskKey, Presence] = {}
+        others, wanted = [], set(keys)
+        for dag_id, task_id, count, last_index in self.session.execute(counts).all():
+            if last_index < 0 and dag_id in in_all and count == in_all[dag_id].runs:
+                found[dag_id, task_id] = in_all[dag_id]
+            elif (dag_id, task_id) in wanted:
+                others.append((dag_id, task_id))
+        if others:
+            query = runs.add_columns(ti.task_id).join(ti, _is_run_of(ti))
+            query = query.where(_is_one_of(ti, others)).group_by(DagRun.dag_id, ti.task_id)
+            rows = self.session.execute(query)
+            found |= {(dag_id, task_id): Presence(*rest) for *rest, dag_id, task_id in rows}
+        return found
 
-    def eventful_tasks(
-        self, keys: Collection[TaskKey], recent_runs: Collection[int]
-    ) -> Iterator[tuple[int, str]]:
+    def eventful_tasks(self, keys: Collection[TaskKey]) -> Iterator[tuple[int, str]]:
         ti, xcom = TaskInstance, XComModel
-        is_eventful = or_(
-            ti.state.is_distinct_from("success"),
-            ti.try_number != 1,
-            and_(DagRun.clear_number > 0, ti.start_date >= DagRun.start_date),
-        )
-        text = cast(xcom.value, Text)
-        says_more = or_(text.contains('"outcome"'), ~text.contains('"without": []'))
-        # Without the CASE, PostgreSQL searches the text of every record before it joins the runs.
-        says_more = case((among(xcom.dag_run_id, recent_runs), says_more), else_=false())
-        xcoms = select(xcom.dag_run_id, xcom.task_id)
-        for query in (
-            _with_runs(ti).where(_is_one_of(ti, keys), is_eventful),
-            of_earlier_tries(_with_runs(EarlierTry).where(_is_one_of(EarlierTry, keys))),
-            xcoms.where(xcom.key.in_(_EVENT_KEYS), _is_one_of(xcom, keys)),
-            xcoms.where(xcom.key == RECORD_KEY, self._in_runs(xcom, recent_runs), says_more),
-        ):
+        tasks = _with_runs(ti).where(_is_one_of(ti, keys))
+        # The range lets the database pass over all other keys inside its index.
+        is_event = xcom.key.in_(_EVENT_KEYS), xcom.key.between(min(_EVENT_KEYS), max(_EVENT_KEYS))
+        is_unusual = or_(ti.state.is_distinct_from("success"), ti.try_number != 1, IS_EARLIER_TRY)
+        queries = [
+            tasks.where(is_unusual).execution_options(include_all_attempts=True),
+            # As a further OR, this would join every task ever run with its run.
+            tasks.where(DagRun.clear_number > 0, ti.start_date >= DagRun.start_date),
+            select(xcom.dag_run_id, xcom.task_id).where(*is_event, _is_one_of(xcom, keys)),
+        ]
+        if EarlierTry is not ti:
+            queries.append(_with_runs(EarlierTry).where(_is_one_of(EarlierTry, keys)))
+        for query in queries:
             yield from self.session.execute(query)
 
-    def made_by_other_code(
+    def notable_records(
         self, fingerprints: Mapping[TaskKey, str], runs: Collection[int]
-    ) -> Iterator[tuple[int, str]]:
-        xcom = XComModel
-        made_by = xcom.dag_id + " " + xcom.task_id + " " + xcom.value["fingerprint"].as_string()
-        current = [f"{dag_id} {task_id} {each}" for (dag_id, task_id), each in fingerprints.items()]
-        query = select(xcom.dag_run_id, xcom.task_id).where(
-            xcom.key == RECORD_KEY, _is_one_of(xcom, fingerprints), self._in_runs(xcom, runs)
-        )
-        yield from self.session.execute(query.where(~among(made_by, current)))
+    ) -> Iterator[tuple[int, str, str, bool]]:
+        def summary(record: Any) -> Any:
+            outcome, lacked = record["outcome"].as_string(), record["without", 0, 0].as_string()
+            flag = case((or_(outcome.is_not(None), lacked.is_not(None)), "+"), else_="-")
+            return flag + func.coalesce(record["fingerprint"].as_string(), "")
+
+        # Each use of it in the condition would look the record up again.
+        ti, found = TaskInstance, from_xcom(RECORD_KEY, summary)
+        usual = [f"{dag_id} {task_id} -{each}" for (dag_id, task_id), each in fingerprints.items()]
+        query = _with_runs(ti).add_columns(found)
+        query = query.where(_is_one_of(ti, fingerprints), self._in_runs(ti, runs))
+        is_notable = ~among(ti.dag_id + " " + ti.task_id + " " + found, usual)
+        for pk, task_id, each in self._search(query.where(is_notable)) if runs and usual else ():
+            yield pk, task_id, each[1:], each[0] == "+"
 
     def tries(self, keys: Collection[TaskKey], since: datetime) -> Iterator[TryRow]:
         def tries_in(table: Any) -> Any:
@@ -224,9 +239,10 @@ class Reader:
         return read_dismissals(self.session)
 
     def last_writes(self) -> dict[str, LastWrite]:
-        query = select(Variable).where(Variable.key.startswith(VARIABLE_PREFIX, autoescape=True))
-        stored = ((each.key, parse_last_write(each.val)) for each in self.session.scalars(query))
-        return {name: write for name, write in stored if write}
+        query = select(Variable.key, Variable._val, Variable.is_encrypted)
+        query = query.where(Variable.key.startswith(VARIABLE_PREFIX, autoescape=True))
+        found = ((name, _last_write(*stored)) for name, *stored in self.session.execute(query))
+        return {name: write for name, write in found if write}
 
     def health(self) -> Health:
         pools = {str(pool.pool): pool.slots for pool in self.session.scalars(select(Pool))}
@@ -234,6 +250,12 @@ class Reader:
 
     def release(self) -> None:
         self.session.commit()
+
+    def _search(self, query: Any) -> Any:
+        """Run a query on much of history. PostgreSQL would spend longer compiling such a one."""
+        if self.session.get_bind().dialect.name == "postgresql":
+            self.session.execute(text("SET LOCAL jit = off"))
+        return self.session.execute(query)
 
     def _deleted(self, tasks: Collection[tuple[str, str, str]]) -> set[tuple[str, str, str]]:
         """Return those of these DAG, run and task ids that Airflow no longer has."""
@@ -281,6 +303,14 @@ def _newest_runs(dag_ids: Collection[str]) -> Any:
     return select(newest.scalar_subquery()).where(among(DagModel.dag_id, dag_ids))
 
 
+# Each node may have one, and most are the same in the next request.
+@lru_cache(maxsize=65536)
+def _last_write(stored: str, is_encrypted: bool) -> LastWrite | None:
+    variable = Variable()
+    variable._val, variable.is_encrypted = stored, is_encrypted
+    return parse_last_write(variable.val)
+
+
 def _with_runs(table: Any) -> Any:
     """Select the run's primary key and the task id from a table of tries."""
     return select(DagRun.id, table.task_id).select_from(DagRun).join(table, _is_run_of(table))
@@ -293,4 +323,6 @@ def _is_run_of(table: Any) -> Any:
 def _is_one_of(table: Any, keys: Collection[TaskKey]) -> Any:
     """Return a condition that holds for at least these tasks."""
     dag_ids, task_ids = {key[0] for key in keys}, {key[1] or "" for key in keys}
+    if len(task_ids) > _MAX_TASK_IDS:
+        return among(table.dag_id, dag_ids)
     return and_(among(table.dag_id, dag_ids), among(table.task_id, task_ids))

@@ -50,6 +50,14 @@ class DayHop(NamedTuple):
         """Return the reader's scheduled times, up to `until`, to which that instance is added."""
         return _readers(self, written_at, until)
 
+    def readers_of_any(self, written: Sequence[datetime], until: datetime) -> set[datetime]:
+        """Return the `readers` of all these instances, of which the oldest comes first."""
+        if len(written) == 1 or all(period.start for period in self.periods):
+            return {at for time in written for at in self.readers(time, until)}
+        # All later instances read the oldest. Asking for each would grow with the square of time.
+        candidates = self.reader.between(written[0] - 2 * DAY, until)
+        return {at for at in candidates if any(self.adds(at, written))}
+
     def reads(self, at: datetime, written_at: datetime) -> bool:
         """Tell whether the instance `at` reads rows that the writer's `written_at` writes."""
         written = self.written_by(written_at)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 from datetime import datetime, timezone
+from functools import lru_cache
 
 _TIMED_KINDS = ("scheduled", "backfill")
 # Such a run has no logical date, and an id that ends in its partition's key and random letters.
@@ -17,6 +18,7 @@ def timed_run_ids(at: datetime) -> list[str]:
     return [f"{kind}__{at.astimezone(timezone.utc).isoformat()}" for kind in _TIMED_KINDS]
 
 
+@lru_cache(maxsize=16384)
 def fire_time(run_id: str) -> datetime | None:
     """Return the time in the id of a scheduled or backfilled run, and None for other runs."""
     kind, _, text = run_id.partition("__")

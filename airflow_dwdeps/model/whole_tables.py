@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -56,6 +57,7 @@ class WholeReader(NamedTuple):
     timeout: float
 
 
+@lru_cache(maxsize=65536)
 def variable_name(key: TaskKey) -> str:
     """Ids may be too long for a name, or hold a word for which Airflow hides the value."""
     return f"{VARIABLE_PREFIX}{sha256(repr(key).encode()).hexdigest()[:16]}"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 
@@ -50,13 +51,18 @@ class WholeTables:
         return bool(last and last.run_time < run_time and self.newest_success(key) == run_time)
 
     def overwritten(self, keys: Collection[TaskKey]) -> Iterator[Address]:
-        history = self._context.history
+        history, later = self._context.history, {}
         for key in keys:
             node = self._node(key)
-            last = node and dated_whole_tables(node) and history.last_write(key)
-            is_old = last and last.run_time < max(history.runs(key[0]).times, default=last.run_time)
-            if is_old and (at := self.newest_success(key)) and self.is_overwritten((*key, at)):
-                yield *key, at
+            if last := node and dated_whole_tables(node) and history.last_write(key):
+                times = history.runs(key[0]).times
+                later[key] = times[bisect_right(times, last.run_time) :]
+        return filter(self.is_overwritten, self._newest_among(later))
+
+    def load_newest(self, keys: Iterable[TaskKey]) -> None:
+        """Load in bulk what `is_superseded` needs for instances of these tasks."""
+        own = (k for k in set(keys) if (node := self._node(k)) and leaves_nothing_lasting(node))
+        self._newest_among({key: self._context.history.runs(key[0]).times for key in own})
 
     def is_superseded(self, address: Address, changed: Iterable[Instance] = ()) -> bool:
         """Tell whether a later success has done away with all that it wrote, or failed to.
@@ -84,13 +90,29 @@ class WholeTables:
         return task is None or task.state in NOT_COMING
 
     def _find_newest_success(self, key: TaskKey) -> datetime | None:
-        history = self._context.history
-        for run_time in reversed(history.runs(key[0]).times):
-            _, task = history.find((*key, run_time))
-            has_run = task and task.outcome is Outcome.RAN and not task.is_marked
-            if task and task.state == "success" and has_run:
-                return run_time
-        return None
+        newest_first = reversed(self._context.history.runs(key[0]).times)
+        return next((at for at in newest_first if self._has_run((*key, at))), None)
+
+    def _newest_among(self, times: Mapping[TaskKey, Sequence[datetime]]) -> list[Address]:
+        """Return each task's newest success among its times. It reads back in ever longer steps."""
+        found, pending, depth = [], [key for key in times if times[key]], 1
+        while pending:
+            recent = {key: [(*key, at) for at in times[key][-depth:]] for key in pending}
+            self._context.history.load_instances([e for own in recent.values() for e in own])
+            pending = []
+            for key, own in recent.items():
+                if newest := next(filter(self._has_run, reversed(own)), None):
+                    found.append(newest)
+                elif len(own) < len(times[key]):
+                    pending.append(key)
+            depth *= 2
+        return found
+
+    def _has_run(self, address: Address) -> bool:
+        _, task = self._context.history.find(address)
+        if task is None or task.state != "success":
+            return False
+        return task.outcome is Outcome.RAN and not task.is_marked
 
     def _node(self, key: TaskKey) -> NodeSpec | None:
         return self._context.index.dag(key[0]).task(key[1]).node if key[1] else None

@@ -61,9 +61,9 @@ class BoardEntry(NamedTuple):
     # Its scheduled time in its DAG's zone.
     local: datetime
     status: Status
-    needs_person: bool
-    is_outdated: bool
-    has_warning: bool
+    needs_person: bool = False
+    is_outdated: bool = False
+    has_warning: bool = False
 
 
 class DaySpan(NamedTuple):
@@ -87,19 +87,20 @@ class Board:
         self.index, self.made = context.index, context.now
         self.report = report = statuses(context, window)
         self.dags_left_out = dags_left_out(context)
-        self.entries: dict[TaskKey, dict[date, list[BoardEntry]]] = {}
+        self.examined: dict[TaskKey, list[BoardEntry]] = {}
         self.not_fresh: dict[Instance, BoardEntry] = {}
         self._answers: dict[str, Any] = {}
         self._lock = threading.Lock()
 
-        local_time = cache(lambda at, dag_id: in_zone(at, zone(self.index.dag(dag_id).timezone)))
-        for instance, found in report.visible.items():
-            local = local_time(instance.scheduled, instance.dag_id)
+        index = self.index
+        self._local = cache(lambda at, dag_id: in_zone(at, zone(index.dag(dag_id).timezone)))
+        for instance, found in report.examined.items():
+            local = self._local(instance.scheduled, instance.dag_id)
             has_warning = any(each.level == "warn" for each in found.audits)
             entry = BoardEntry(
                 instance, local, found.status, found.needs_person, found.is_outdated, has_warning
             )
-            self.entries.setdefault(instance.key, {}).setdefault(local.date(), []).append(entry)
+            self.examined.setdefault(instance.key, []).append(entry)
             if found.status is not Status.FRESH:
                 self.not_fresh[instance] = entry
         self.groups = report.groups(self.not_fresh)
@@ -117,11 +118,18 @@ class Board:
         """The tasks that get a status. Another hand-written task has none, even when it fails."""
         return frozenset(warehouse_tasks(self.index))
 
+    def has(self, key: TaskKey) -> bool:
+        return key in self.examined or bool(self.report.untouched(key))
+
     def of(self, key: TaskKey) -> list[BoardEntry]:
-        return [entry for entries in self.entries[key].values() for entry in entries]
+        untouched = (
+            BoardEntry(Instance(*key, at), self._local(at, key[0]), Status.FRESH)
+            for at in self.report.untouched(key)
+        )
+        return [*untouched, *self.examined.get(key, ())]
 
     def on(self, key: TaskKey, day: date) -> list[BoardEntry]:
-        return self.entries.get(key, {}).get(day, [])
+        return [entry for entry in self.of(key) if entry.local.date() == day]
 
 
 def dags_left_out(context: RequestContext) -> LeftOutJson:
@@ -198,7 +206,8 @@ def today(context: RequestContext) -> date:
 def usual_day(context: RequestContext) -> date:
     """Return the day that a view opens on: today, or the last run's if none was due this week."""
     first_day = min(_dates(context, context.now - DEFAULT_LENGTH))
-    days = (day for by_day in shared_board(context)[0].entries.values() for day in by_day)
+    board, _ = shared_board(context)
+    days = (entry.local.date() for key in board.index.graph.tasks for entry in board.of(key))
     if not any(day >= first_day for day in days):
         dag_ids = [each for each in warehouse_dags(context.index) if each in context.visible]
         context.history.load_runs(dag_ids)

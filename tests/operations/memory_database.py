@@ -65,22 +65,20 @@ class MemoryDatabase:
                 found[dag_id, task_id] = Presence(len(runs), first, min(scheduled, default=None))
         return found
 
-    def eventful_tasks(self, keys, recent_runs):
+    def eventful_tasks(self, keys):
         for pk, task_id, task in self._of(dict.fromkeys(self.stored_runs)):
-            says_more = task.record and (task.record.without or task.outcome is not Outcome.RAN)
             if (
                 (task.state, task.try_number, task.mark) != ("success", 1, None)
                 or (task.record and task.record.overwritten)
                 or (pk, task_id) in self.with_earlier_tries
-                or (says_more and pk in recent_runs)
             ):
                 yield pk, task_id
 
-    def made_by_other_code(self, fingerprints, runs):
+    def notable_records(self, fingerprints, runs):
         for pk, task_id, task in self._of(dict.fromkeys(runs)):
-            current = fingerprints.get((self.stored_runs[pk].dag_id, task_id))
-            if task.record and task.record.fingerprint not in ("", current):
-                yield pk, task_id
+            if record := task.record:
+                is_unusual = bool(record.without) or task.outcome is not Outcome.RAN
+                yield pk, task_id, record.fingerprint, is_unusual
 
     def versions(self, dag_ids):
         return {}

@@ -60,9 +60,7 @@ class Incidents:
             return _OVER
         dag, at = self._context.index.dag(alert["dag_id"]), alert["last_scheduled"]
         task_id = dag.task(alert["task_id"]).stands_for
-        found = self._report.instances.get(
-            Instance(dag.dag_id, task_id, datetime.fromisoformat(at))
-        )
+        found = self._report.get(Instance(dag.dag_id, task_id, datetime.fromisoformat(at)))
         if found is None:
             return _OVER
         if found.dismissal:

@@ -40,7 +40,7 @@ def problems(context: RequestContext, report: StatusReport) -> dict[Cause, Probl
     last_week = context.now - DEFAULT_LENGTH
     found: dict[Cause, Problem] = {}
     for cause, instances, _ in report.groups():
-        urgent = [each for each in instances if report.instances[each].needs_person]
+        urgent = [each for each in instances if report.examined[each].needs_person]
         if not (urgent and cause.kind.needs_action):
             continue
         since = min(filter(None, (_since(context, cause, each) for each in urgent)), default=None)

@@ -61,19 +61,21 @@ class Database(Protocol):
 
     def presence(self, keys: Collection[TaskKey]) -> Mapping[TaskKey, Presence]: ...
 
-    def eventful_tasks(
-        self, keys: Collection[TaskKey], recent_runs: Collection[int]
-    ) -> Iterable[tuple[int, str]]:
+    def eventful_tasks(self, keys: Collection[TaskKey]) -> Iterable[tuple[int, str]]:
         """Return the run and id of each task that did not simply succeed at its first try.
 
         It has another state, or was retried, cleared or marked, or was added to a run that had
-        ended. In `recent_runs`, one also counts whose record says more than what it read.
+        ended.
         """
 
-    def made_by_other_code(
+    def notable_records(
         self, fingerprints: Mapping[TaskKey, str], runs: Collection[int]
-    ) -> Iterable[tuple[int, str]]:
-        """Return the run and id of each task whose record has another fingerprint than this."""
+    ) -> Iterable[tuple[int, str, str, bool]]:
+        """Return at least the records that have another fingerprint than this, or are unusual.
+
+        That of a task which did not run, or ran without an input, is unusual. Each comes as its
+        run, task id and fingerprint, and whether it is unusual.
+        """
 
     def tries(self, keys: Collection[TaskKey], since: datetime) -> Iterable[TryRow]:
         """Return every try in the runs since then. A marked one ends when it was marked."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import chain
@@ -90,10 +90,18 @@ class DayFinder:
     def readers(self, instance: Instance) -> Iterator[tuple[DayLink, Instance]]:
         """Yield the instances that have it as an added day, up to their DAGs' last runs."""
         for reader, link in self._graph.days.reader_links(instance.key):
-            if runs := self._history.runs(reader[0]).times:
-                until = link.hop.reader.scheduled_time(runs[-1])
-                times = link.hop.readers(instance.scheduled, until)
-                yield from ((link, Instance(*reader, at)) for at in times)
+            times = link.hop.readers(instance.scheduled, self._last_time(reader, link))
+            yield from ((link, Instance(*reader, at)) for at in times)
+
+    def readers_of_any(self, key: TaskKey, times: Collection[datetime]) -> Iterator[Instance]:
+        """Yield the `readers` of a task's instances at these scheduled times."""
+        for reader, link in self._graph.days.reader_links(key):
+            found = link.hop.readers_of_any(sorted(times), self._last_time(reader, link))
+            yield from (Instance(*reader, at) for at in found)
+
+    def _last_time(self, reader: TaskKey, link: DayLink) -> datetime:
+        runs = self._history.runs(reader[0]).times
+        return link.hop.reader.scheduled_time(runs[-1]) if runs else BEFORE_ALL
 
     def without_later_reader(self, instance: Instance, inputs: list[Address]) -> list[Address]:
         """Leave out what it reads with no upper bound, if a later success reads that too."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from airflow_dwdeps.graphs import reachable
 from airflow_dwdeps.model.instances import Instance, TaskKey
 from airflow_dwdeps.model.states import MISSING
 from airflow_dwdeps.operations.context import RequestContext
@@ -18,12 +18,15 @@ from airflow_dwdeps.operations.status.explanation import Explanation
 from airflow_dwdeps.operations.status.freshness import Freshness
 from airflow_dwdeps.operations.status.inputs import InputFinder
 from airflow_dwdeps.operations.status.rule import InstanceStatus, Reason, Status
-from airflow_dwdeps.operations.status.search import Search, maybe_outdated
+from airflow_dwdeps.operations.status.search import Search
 from airflow_dwdeps.operations.status.window import Window, instances_in
 from airflow_dwdeps.operations.whole_tables import WholeTables
 
 # Up to this size, reading every instance of the window takes less than a second.
 READ_ALL_UP_TO = 10_000
+_MAY_BE_SUPERSEDED = rule.PROBLEMS | {Status.HELD}
+# For each task, the successes that needed no reading: their run ids by their scheduled times.
+Untouched = Mapping[TaskKey, Mapping[datetime, str]]
 
 
 class Judge:
@@ -34,44 +37,42 @@ class Judge:
         self._inside = inside = instances_in(context, window, keys)
         self.expected, self.finder = Expectations(context, keys), ObstacleFinder(context)
         self._dismissed = Dismissed(context)
-        self._search = search = Search(context, keys, self.expected)
-        last = max(inside.values()) if window.last and inside else context.now
-        suspects = search.suspects(inside, last)
+        self._search = search = Search(context, keys, inside, self.expected)
+        last = (window.last and inside.last) or context.now
+        suspects = search.suspects(last)
         self._whole_tables = tables = WholeTables(context)
         suspects.update(tables.overwritten(keys))
-        chosen = suspects.union(*map(search.readers, suspects))
+        chosen = suspects | search.readers(suspects)
         if read_all or len(inside) <= READ_ALL_UP_TO:
             chosen.update(inside)
         else:
-            chosen.update(maybe_outdated(context, keys, inside))
+            chosen.update(search.maybe_outdated)
         self.freshness = Freshness(context, self.expected, self._dismissed, tables, chosen)
-        if behind := reachable(self.freshness.on_changed_input, search.readers).keys() - chosen:
+        if behind := search.descendants(self.freshness.on_changed_input) - chosen:
             self.freshness = Freshness(
                 context, self.expected, self._dismissed, tables, chosen | behind
             )
 
     def statuses(
         self, *, with_unexpected: bool
-    ) -> tuple[dict[Instance, InstanceStatus], Explanation]:
+    ) -> tuple[Untouched, dict[Instance, InstanceStatus], Explanation]:
+        """Return the untouched instances, and the statuses of all others."""
         is_awaited = self.expected.is_due if with_unexpected else self.expected.includes
         history, was_read = self._context.history, self.freshness.inputs
         older = self._older() if self._window == Window() else {}
-        untouched, others = {}, []
-        for address, at in (self._inside | older).items():
-            dag_id, task_id, _ = address
-            if task_id is None:
-                continue
-            instance = Instance(dag_id, task_id, at)
-            if address not in was_read and (run := self._search.run_with(address)):
-                untouched[instance] = InstanceStatus(Reason.UP_TO_DATE, "success", run.run_id)
-            elif (address in was_read and history.find(address)[1]) or is_awaited(address):
-                others.append(instance)
+        untouched, rest = self._split_window()
+        others = [
+            Instance(address[0], address[1], at)
+            for address, at in (rest | older).items()
+            if address[1] is not None
+            if (address in was_read and history.find(address)[1]) or is_awaited(address)
+        ]
         judged, explanation = self.judge(others)
         for instance in (Instance(each[0], each[1], at) for each, at in older.items()):
             found = judged.get(instance)
             if found and not (found.needs_person or found.status in rule.ON_ITS_WAY):
                 del judged[instance]
-        return untouched | judged, explanation
+        return untouched, judged, explanation
 
     def judge(
         self, instances: Collection[Instance]
@@ -88,15 +89,40 @@ class Judge:
         context.history.load_instances({n for each in unfinished.values() for n in needed(each)})
         explanation = Explanation(self.finder, successes, unfinished)
         judged = successes | {each: self._unfinished(each, explanation) for each in unfinished}
+        self._whole_tables.load_newest(
+            e.key for e in judged if judged[e].status in _MAY_BE_SUPERSEDED
+        )
         for instance, found in judged.items():
             if found.status is not Status.FRESH:
                 address = context.index.address_of(instance)
                 is_expected = self.expected.includes(address)
-                if found.status in rule.PROBLEMS or found.status is Status.HELD:
+                if found.status in _MAY_BE_SUPERSEDED:
                     found.is_superseded = self._whole_tables.is_superseded(address, found.because)
                 causes = explanation.main_causes(instance)
                 found.needs_person = rule.needs_person(found, causes, is_expected=is_expected)
         return judged, explanation
+
+    def _split_window(self) -> tuple[Untouched, dict[Address, datetime]]:
+        """Return the untouched instances, and the others with their scheduled times."""
+        read = defaultdict(set)
+        for dag_id, task_id, run_time in self.freshness.inputs:
+            read[dag_id, task_id].add(run_time)
+        others: dict[Address, datetime] = {}
+        untouched, shared = {}, {}
+        for key, times in self._inside.times.items():
+            if key[1] is None:
+                continue
+            presence = self.expected.presence.get(key)
+            # Most tasks of a DAG are alike in all of these, and share one answer.
+            alike = id(times), presence and presence.first, frozenset(read.get(key, ()))
+            if alike not in shared:
+                runs = {t: t not in alike[2] and self._search.run_with((*key, t)) for t in times}
+                run_ids = {times[t]: run.run_id for t, run in runs.items() if run}
+                shared[alike] = run_ids, [t for t, run in runs.items() if not run]
+            untouched[key], rest = shared[alike]
+            for run_time in rest:
+                others[key[0], key[1], run_time] = times[run_time]
+        return untouched, others
 
     def _unfinished(self, instance: Instance, explanation: Explanation) -> InstanceStatus:
         context, address = self._context, self._context.index.address_of(instance)

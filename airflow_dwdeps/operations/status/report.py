@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,10 +16,7 @@ from airflow_dwdeps.operations.diagnosis.walk import CauseJson
 from airflow_dwdeps.operations.status.broken_files import broken_files
 from airflow_dwdeps.operations.status.explanation import Explanation
 from airflow_dwdeps.operations.status.judge import Judge
-from airflow_dwdeps.operations.status.rule import (
-    InstanceStatus,
-    Status,
-)
+from airflow_dwdeps.operations.status.rule import InstanceStatus, Reason, Status
 from airflow_dwdeps.operations.status.scope import warehouse_tasks, with_ancestors
 from airflow_dwdeps.operations.status.window import Window
 
@@ -65,16 +63,53 @@ class StatusReport:
     ) -> None:
         self._context, self._judge = context, judge
         self._named_dags = None if named is None else {dag_id for dag_id, _ in named}
-        # Also those of DAGs that the viewer may not read. Show only `visible`.
-        self.instances, self._explanation = judge.statuses(with_unexpected=with_unexpected)
-        inputs = {each for found in self.instances.values() for each in found.because}
-        self._outside_inputs, _ = judge.judge(inputs - self.instances.keys())
+        self._untouched, self._judged, self._explanation = judge.statuses(
+            with_unexpected=with_unexpected
+        )
+        inputs = {each for found in self._judged.values() for each in found.because}
+        self._outside_inputs, _ = judge.judge([each for each in inputs if not self.get(each)])
+        self._readable = {dag.dag_id for dag in context.visible}
+
+    @cached_property
+    def instances(self) -> dict[Instance, InstanceStatus]:
+        """Also those of DAGs that the viewer may not read. Show only `visible`."""
+        untouched = {
+            Instance(*key, at): _plain_success(run_id)
+            for key, run_ids in self._untouched.items()
+            for at, run_id in run_ids.items()
+        }
+        return untouched | self._judged
 
     @cached_property
     def visible(self) -> dict[Instance, InstanceStatus]:
         """The instances that the viewer may read."""
-        readable = {dag.dag_id for dag in self._context.visible}
-        return {each: found for each, found in self.instances.items() if each.dag_id in readable}
+        return {e: found for e, found in self.instances.items() if e.dag_id in self._readable}
+
+    @cached_property
+    def examined(self) -> dict[Instance, InstanceStatus]:
+        """The part of `visible` that was read, which is small. All the rest is simply fresh."""
+        return {e: found for e, found in self._judged.items() if e.dag_id in self._readable}
+
+    def untouched(self, key: TaskKey) -> Collection[datetime]:
+        """Return the scheduled times of a task's visible instances that are not `examined`."""
+        return self._untouched.get(key, ()) if key[0] in self._readable else ()
+
+    def counts(self) -> Counter[Status]:
+        """Count the visible instances."""
+        counts = Counter(found.status for found in self.examined.values())
+        counts[Status.FRESH] += sum(len(self.untouched(key)) for key in self._untouched)
+        return counts
+
+    def __getitem__(self, instance: Instance) -> InstanceStatus:
+        """Return one of `visible`, without listing them all."""
+        if instance.dag_id in self._readable and (found := self.get(instance)):
+            return found
+        raise KeyError(instance)
+
+    def get(self, instance: Instance) -> InstanceStatus | None:
+        """Return one of `instances`, without listing them all."""
+        run_id = self._untouched.get(instance.key, {}).get(instance.scheduled)
+        return _plain_success(run_id) if run_id else self._judged.get(instance)
 
     def groups(self, instances: Iterable[Instance] | None = None) -> list[CauseGroup]:
         """Group some or all visible instances by their main causes.
@@ -83,7 +118,7 @@ class StatusReport:
         group too: its DAGs have no instances, so that all would look well.
         """
         by_cause: defaultdict[Cause, list[Instance]] = defaultdict(list)
-        for instance in self.visible if instances is None else instances:
+        for instance in self.examined if instances is None else instances:
             for cause in self.main_causes(instance):
                 by_cause[cause].append(instance)
         broken = [
@@ -95,7 +130,7 @@ class StatusReport:
             CauseGroup(
                 cause,
                 sorted(by_cause[cause], key=lambda each: (each.scheduled, each.key)),
-                cause in broken or any(self.instances[e].needs_person for e in by_cause[cause]),
+                cause in broken or any(self.examined[e].needs_person for e in by_cause[cause]),
             )
             for cause in dict.fromkeys([*by_cause, *broken])
         ]
@@ -115,7 +150,7 @@ class StatusReport:
 
     def explain(self, instance: Instance) -> Explanation:
         """Return the causes of one instance, with only the times at which they concern it."""
-        found = self.instances.get(instance)
+        found = self.get(instance)
         if found and found.state == "success":
             explanation = Explanation(self._judge.finder, {instance: found}, ())
         else:
@@ -126,7 +161,7 @@ class StatusReport:
 
     def status_of(self, instance: Instance) -> InstanceStatus | None:
         """Return the status of an instance of the report, or of an input that one of them names."""
-        found = self.instances.get(instance) or self._outside_inputs.get(instance)
+        found = self.get(instance) or self._outside_inputs.get(instance)
         return found or self._judge.freshness.successes.get(
             self._context.index.address_of(instance)
         )
@@ -143,12 +178,13 @@ class StatusReport:
 
     def way_to(self, instance: Instance, origin: Instance) -> list[Instance]:
         """Return the instances through which an origin makes this one stale, from this one on."""
-        way = [instance]
-        while way[-1] != origin and (last := self.status_of(way[-1])):
+        way, newest = {instance: None}, instance
+        while newest != origin and (last := self.status_of(newest)):
             inputs = ((each, self.status_of(each)) for each in last.because)
             stale = (each for each, found in inputs if found and origin in found.origins)
-            way.append(next((each for each in stale if each not in way), origin))
-        return way
+            newest = next((each for each in stale if each not in way), origin)
+            way[newest] = None
+        return list(way)
 
     def place_of(self, instance: Instance) -> tuple[str | None, str]:
         """Return the run id and the state of an instance, or of an input outside the window."""
@@ -196,5 +232,9 @@ class StatusReport:
         ]
 
     def _has_causes(self, instance: Instance) -> bool:
-        found = self.visible.get(instance)
+        found = self.examined.get(instance)
         return found is not None and found.status is not Status.FRESH
+
+
+def _plain_success(run_id: str) -> InstanceStatus:
+    return InstanceStatus(Reason.UP_TO_DATE, "success", run_id)

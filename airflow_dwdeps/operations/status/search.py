@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import cache
 
@@ -20,6 +20,7 @@ from airflow_dwdeps.operations.state.history import AFTER_ALL
 from airflow_dwdeps.operations.state.runs import Run
 from airflow_dwdeps.operations.status.days import DayFinder
 from airflow_dwdeps.operations.status.expected import Expectations
+from airflow_dwdeps.operations.status.window import WindowInstances
 from airflow_dwdeps.schedule.zones import DAY
 
 # A DAG that has been paused for years would otherwise fill every answer.
@@ -29,30 +30,53 @@ _TOGETHER = timedelta(minutes=1)
 
 
 def maybe_outdated(
-    context: RequestContext, keys: Collection[TaskKey], window: Collection[Address] | None = None
+    context: RequestContext, keys: Collection[TaskKey], window: WindowInstances | None = None
 ) -> set[Address]:
     """Return at least the instances that other code has made, in the window or in all history."""
+    return _search_records(context, keys, window)[0]
+
+
+def _search_records(
+    context: RequestContext, keys: Collection[TaskKey], window: WindowInstances | None
+) -> tuple[set[Address], set[Address]]:
+    """Return `maybe_outdated`, and those in the window or with overrides that are unusual."""
     history, tasks = context.history, context.index.graph.tasks
     current = {key: node.fingerprint for key in keys if (node := tasks[key].node)}
-    history.load_runs({dag_id for dag_id, _ in current})
-    times = {(dag_id, run_time) for dag_id, _, run_time in window or ()}
+    dag_ids = {dag_id for dag_id, _ in current}
+    history.load_runs(dag_ids)
     runs = {
-        pk: r for pk, r in history.by_pk.items() if window is None or (r.dag_id, r.time) in times
+        run.pk: run
+        for dag_id in dag_ids
+        for run in history.runs(dag_id).by_id.values()
+        if window is None or (dag_id, run.time) in window.runs or run.conf.overrides
     }
-    found = context.db.made_by_other_code(current, runs)
-    addresses = [(runs[pk].dag_id, task_id, runs[pk].time) for pk, task_id in found if pk in runs]
+    outdated: list[Address] = []
+    unusual: set[Address] = set()
+    for pk, task_id, made_by, is_unusual in context.db.notable_records(current, runs):
+        if (run := runs.get(pk)) is None:
+            continue
+        if made_by and made_by != current.get((run.dag_id, task_id), made_by):
+            outdated.append((run.dag_id, task_id, run.time))
+        if is_unusual:
+            unusual.add((run.dag_id, task_id, run.time))
     # That search goes by today's names.
-    for (dag_id, task_id, run_time), run in history.before_move.items():
-        record = (task := run.instance(task_id or "")) and task.record
-        if task_id and record and record.fingerprint != current.get((dag_id, task_id)):
-            addresses.append((dag_id, task_id, run_time))
-    return {e for e in addresses if e[:2] in current and (window is None or e in window)}
+    for (dag_id, own_id, run_time), run in history.before_move.items():
+        record = (task := run.instance(own_id or "")) and task.record
+        if record and record.fingerprint != current.get((dag_id, own_id), record.fingerprint):
+            outdated.append((dag_id, own_id, run_time))
+    return {each for each in outdated if window is None or each in window}, unusual
 
 
 class Search:
     def __init__(
-        self, context: RequestContext, keys: Collection[TaskKey], expected: Expectations
+        self,
+        context: RequestContext,
+        keys: Collection[TaskKey],
+        window: WindowInstances,
+        expected: Expectations,
     ) -> None:
+        self._window = window
+        self.maybe_outdated, self._unusual = _search_records(context, keys, window)
         self._context, self._keys, self._expected = context, set(keys), expected
         self._task_ids: defaultdict[str, list[str | None]] = defaultdict(list)
         for dag_id, task_id in keys:
@@ -60,27 +84,21 @@ class Search:
         self._reader_times = cache(self._find_reader_times)
         self._days = DayFinder(context)
 
-    def suspects(self, window: Collection[Address], last: datetime) -> set[Address]:
+    def suspects(self, last: datetime) -> set[Address]:
         """Return all that is not a plain success. Dry runs are found only inside the window.
 
         `last` is the end of the window.
         """
         history, index = self._context.history, self._context.index
-        times = {(dag_id, run_time) for dag_id, _, run_time in window}
-        recent_runs = [
-            pk
-            for pk, run in history.by_pk.items()
-            if (run.dag_id, run.time) in times or run.conf.overrides
-        ]
         # A reader may need an input that is scheduled a little after itself.
         until = min(self._context.now, last + 2 * DAY)
         # Nothing in the database shows that SQL has seen later days than its own.
         tasks = index.graph.tasks
         drifting = {key for key in self._keys if (node := tasks[key].node) and node.drift}
-        found = {each for each in window if each[:2] in drifting} if drifting else set()
+        found = self._unusual | {(*key, at) for key in drifting for at in self._window.times[key]}
         # A node whose wait was marked successful has gone on without its inputs.
         waits = {(d, wait_id) for d in self._task_ids for wait_id in index.dag(d).wait_ids.values()}
-        for pk, task_id in self._context.db.eventful_tasks(self._keys | waits, recent_runs):
+        for pk, task_id in self._context.db.eventful_tasks(self._keys | waits):
             if run := history.by_pk.get(pk):
                 node_id = index.dag(run.dag_id).task(task_id).stands_for
                 found.add((run.dag_id, node_id, run.time))
@@ -107,14 +125,25 @@ class Search:
         presence = self._expected.presence.get((dag_id, task_id))
         return run if run and presence and presence.first <= run.run_after else None
 
-    def readers(self, address: Address) -> Iterator[Address]:
-        """Yield at least the instances in existing runs that have read this one, or its run."""
+    def readers(self, addresses: Iterable[Address]) -> set[Address]:
+        """Return at least the instances in existing runs that have read these, or their runs."""
+        index, found, times = self._context.index, set[Address](), defaultdict(list)
+        for address in addresses:
+            found.update(self._readers_by_mode(address))
+            if index.graph.days.reader_links(address[:2]):
+                times[address[:2]].append(index.instance_at(address).scheduled)
+        later = (each for key in times for each in self._days.readers_of_any(key, times[key]))
+        return found.union(index.address_of(each) for each in later if each.key in self._keys)
+
+    def descendants(self, addresses: Collection[Address]) -> set[Address]:
+        """Return these, their `readers`, the readers of those, and so on."""
+        found, newest = set(addresses), set(addresses)
+        while newest := self.readers(newest) - found:
+            found |= newest
+        return found
+
+    def _readers_by_mode(self, address: Address) -> Iterator[Address]:
         dag_id, task_id, run_time = address
-        index = self._context.index
-        if index.graph.days.reader_links((dag_id, task_id)):
-            for _, later in self._days.readers(index.instance_at(address)):
-                if later.key in self._keys:
-                    yield index.address_of(later)
         for reader, link in self._context.index.graph.reader_links((dag_id, task_id)):
             if reader not in self._keys:
                 continue
@@ -125,7 +154,7 @@ class Search:
                 continue
             yield *reader, run_time
             if reader[1] is None:
-                yield from self.readers((*reader, run_time))
+                yield from self._readers_by_mode((*reader, run_time))
 
     def _find_reader_times(self, dag_id: str, hop: Hop, run_time: datetime) -> list[datetime]:
         at = hop.upstream.scheduled_time(run_time)

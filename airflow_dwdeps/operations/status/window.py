@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from airflow_dwdeps.errors import DwdepsError
 from airflow_dwdeps.model.instances import TaskKey
@@ -45,10 +45,31 @@ class Window(NamedTuple):
         return first, last
 
 
+class WindowInstances(Collection[Address]):
+    """They are many, but most tasks of a DAG have the same times, and share one mapping."""
+
+    def __init__(self, times: Mapping[TaskKey, Mapping[datetime, datetime]]) -> None:
+        # For each task, its scheduled times by the times of their runs.
+        self.times = times
+        shared = {id(own): (dag_id, own) for (dag_id, _), own in times.items()}.values()
+        # The DAG and the time of each run that would hold one of them.
+        self.runs = {(dag_id, run_time) for dag_id, own in shared for run_time in own}
+        self.last = max((at for _, own in shared for at in own.values()), default=None)
+
+    def __contains__(self, address: Any) -> bool:
+        return address[2] in self.times.get(address[:2], ())
+
+    def __iter__(self) -> Iterator[Address]:
+        return ((*key, run_time) for key, own in self.times.items() for run_time in own)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.times.values()))
+
+
 def instances_in(
     context: RequestContext, window: Window, keys: Collection[TaskKey]
-) -> dict[Address, datetime]:
-    """Return with its scheduled time each instance that a schedule asks for, or a run may have."""
+) -> WindowInstances:
+    """Return each instance that a schedule asks for, or a run may have."""
     index = context.index
     timings = {key: index.graph.tasks[key].timing for key in keys}
     dag_ids = {dag_id for dag_id, _ in keys}
@@ -65,20 +86,13 @@ def instances_in(
         )
     context.history.load_runs(dag_ids)
 
-    # Most tasks of a DAG share their timing.
     @cache
-    def times(dag_id: str, timing: Timing) -> list[tuple[datetime, datetime]]:
+    def times(dag_id: str, timing: Timing) -> dict[datetime, datetime]:
         first, last = spans[dag_id]
         run_times = {timing.run_time(at) for at in timing.between(first, last)}
         # A task's own time lies at most a day after that of its run.
         run_times.update(t for t in context.history.runs(dag_id).times if first - DAY <= t <= last)
         pairs = ((run_time, timing.scheduled_time(run_time)) for run_time in sorted(run_times))
-        return [
-            (t, at) for t, at in pairs if first <= at <= last and not timing.is_outside_dates(at)
-        ]
+        return {t: at for t, at in pairs if first <= at <= last and not timing.is_outside_dates(at)}
 
-    return {
-        (dag_id, task_id, run_time): at
-        for (dag_id, task_id), timing in timings.items()
-        for run_time, at in times(dag_id, timing)
-    }
+    return WindowInstances({key: times(key[0], timing) for key, timing in timings.items()})

@@ -90,7 +90,7 @@ def calendar(context: RequestContext, days: DaySpan, filters: Filters, page: int
         task
         for dag in context.visible
         for task in dag.tasks.values()
-        if task.node or (dag.dag_id, task.task_id) in board.entries
+        if task.node or board.has((dag.dag_id, task.task_id))
     ]
     gravity: dict[TaskKey, float] = {}
     for instance, local, status, needs_person, *_ in board.not_fresh.values():
@@ -145,7 +145,7 @@ def cell(context: RequestContext, key: TaskKey, day: date, days: DaySpan) -> Cel
         "instances": [
             {
                 **judged_json(context, board.report, entry.instance),
-                "has_started": _has_started(board.report.instances[entry.instance]),
+                "has_started": _has_started(board.report[entry.instance]),
                 "notes": instance_notes(context, board.report, entry.instance),
                 "reads": spots(graph.needs(entry.instance), finder.days(entry.instance)),
                 "read_by": spots(graph.readers(entry.instance), finder.readers(entry.instance)),

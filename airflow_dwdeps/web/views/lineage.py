@@ -107,7 +107,7 @@ def _entries(board: Board, tasks: Iterable[TaskKey], day: date) -> dict[TaskKey,
     found = {key: list(board.on(key, day)) for key in tasks}
 
     def causes(instance: Instance) -> list[Instance]:
-        because = board.report.instances[instance].because
+        because = board.report[instance].because
         return [each for each in because if each in board.not_fresh and each.key in found]
 
     starts = [e.instance for each in found.values() for e in each if e.status is not Status.FRESH]

@@ -106,7 +106,7 @@ def promise(context: RequestContext, key: TaskKey) -> PromiseAnswer:
 
 def _overview(context: RequestContext, board: Board) -> OverviewJson:
     sections: defaultdict[str, list[CauseGroup]] = defaultdict(list)
-    judged = board.report.visible
+    judged = board.report.examined
     # A file that cannot be imported has no instances, and the page has a banner for it.
     for group in (each for each in board.groups if each.instances):
         if group.needs_person:
@@ -119,7 +119,7 @@ def _overview(context: RequestContext, board: Board) -> OverviewJson:
             sections["on_purpose"].append(group)
     found = findings(context)
     return {
-        "counts": counts_json(each.status for each in judged.values()),
+        "counts": counts_json(board.report.counts()),
         "problem_counts": counts_json(each.status for each in judged.values() if each.needs_person),
         "errors": found["errors"] + len(found["unreadable_dags"]),
         "stopped_dags": _stopped_dags(context),
@@ -135,15 +135,15 @@ def _overview(context: RequestContext, board: Board) -> OverviewJson:
 
 
 def _warned(context: RequestContext, board: Board) -> WarnedJson:
-    warned = [e.instance for key in board.entries for e in board.of(key) if e.has_warning]
+    warned = [e.instance for entries in board.examined.values() for e in entries if e.has_warning]
     warned.sort(key=lambda each: each.scheduled, reverse=True)
     listed = [placed_json(context, board.report, each) for each in warned[:MAX_LISTED]]
     return {"total": len(warned), "instances": listed}
 
 
 def _outdated(context: RequestContext, board: Board) -> Iterator[OutdatedNodeJson]:
-    for dag_id, task_id in sorted(board.entries, key=str):
-        if times := [each.local for each in board.of((dag_id, task_id)) if each.is_outdated]:
+    for dag_id, task_id in sorted(board.examined, key=str):
+        if times := [each.local for each in board.examined[dag_id, task_id] if each.is_outdated]:
             yield {
                 "node": context.visible.dag(dag_id).name_of(task_id),
                 "dag_id": dag_id,

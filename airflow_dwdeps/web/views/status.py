@@ -82,23 +82,23 @@ def status(
     own_dag = context.index.dag(of[0] if of else "")
     first, last = window.bounds(own_dag.timezone, context.now)
     report = statuses(context, window, of and [of])
-    unlisted = () if everything else _UNREMARKABLE
+    judged = report.visible if everything else report.examined
     listed = [
         each
-        for each, found in report.visible.items()
-        if found.status not in unlisted or found.is_outdated or found.audits
+        for each, found in judged.items()
+        if everything or found.status not in _UNREMARKABLE or found.is_outdated or found.audits
     ]
     listed.sort(key=lambda each: (each.scheduled, each.key))
     # One edit can outdate thousands, which must not push a problem beyond the limit.
-    shown = set(sorted(listed, key=lambda each: is_only_outdated(report.instances[each]))[:limit])
+    shown = set(sorted(listed, key=lambda each: is_only_outdated(judged[each]))[:limit])
     groups = report.groups(listed)
     positions = {group.cause: position for position, group in enumerate(groups)}
     return {
         "first": own_dag.local(first),
         "last": own_dag.local(last),
         "needs_person": any(group.needs_person for group in groups)
-        or any(report.instances[each].needs_person for each in listed),
-        "counts": counts_json(found.status for found in report.visible.values()),
+        or any(judged[each].needs_person for each in listed),
+        "counts": counts_json(report.counts()),
         "instances": [
             {
                 **judged_json(context, report, each),
@@ -112,7 +112,7 @@ def status(
             {
                 **report.cause_json(group.cause),
                 "needs_action": group.needs_person,
-                "counts": counts_json(report.instances[each].status for each in group.instances),
+                "counts": counts_json(judged[each].status for each in group.instances),
             }
             for group in groups
         ],
@@ -151,7 +151,7 @@ def judged_json(
     context: RequestContext, report: StatusReport, instance: Instance
 ) -> JudgedInstanceJson:
     """Describe a visible instance of the report, with what lies behind its status."""
-    found = report.visible[instance]
+    found = report[instance]
     return {
         **placed_json(context, report, instance),
         "reason": found.reason.name.lower(),
@@ -165,6 +165,6 @@ def _dismissal_json(dag: Dag, dismissal: Dismissal | Acceptance) -> DismissalJso
     return {"by": dismissal.by, "at": at, "reason": dismissal.reason}
 
 
-def counts_json(found: Iterable[Status]) -> dict[Status, int]:
+def counts_json(found: Iterable[Status] | Counter[Status]) -> dict[Status, int]:
     counts = Counter(found)
     return {each: counts[each] for each in Status if counts[each]}
