@@ -5,7 +5,8 @@ from __future__ import annotations
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from airflow_dwdeps.model.project import WAIT_SUFFIX, Workflow
 from airflow_dwdeps.project.loader import load_project
 from benchmarks import shapes
 from benchmarks.baselines import write_baselines
-from benchmarks.measuring import Bench, Result, append_comment, seconds
+from benchmarks.measuring import Bench, Result, seconds
 
 SHAPES = {"Uniform": shapes.uniform, "Realistic": shapes.realistic}
 Rows = Iterator[tuple[str, str]]
@@ -46,15 +47,11 @@ def rows(folder: Path, shape: str, nodes: int, repeats: int) -> Rows:
 
 
 def _warm_rows(bench: Bench, workflow: str, floor: Result, repeats: int) -> Rows:
-    *others, edited = sorted((bench.project / workflow).glob("ads_*.sql"))
-
-    def add_input() -> None:
-        with edited.open("a") as file:
-            file.write(f"\n--@extra_input={others.pop().stem}\n")
+    edited = max((bench.project / workflow).glob("ads_*.sql"))
 
     def check_out() -> None:
         """As a git DAG bundle does for each commit: a path not seen before, and no `.dwdeps/`."""
-        append_comment(edited)
+        _edit_query(edited)
         checkout = Path(tempfile.mkdtemp(dir=bench.folder))
         without_cache = shutil.ignore_patterns(".dwdeps")
         shutil.copytree(bench.project, checkout / "warehouse", ignore=without_cache)
@@ -64,14 +61,31 @@ def _warm_rows(bench: Bench, workflow: str, floor: Result, repeats: int) -> Rows
 
     unchanged = bench.measure("load", "ours.py", repeats=repeats)
     yield "Warm load with no edit, to the floor", seconds(unchanged, floor)
-    warm = bench.measure("load", "ours.py", repeats=repeats, before=lambda: append_comment(edited))
-    yield "After an edit to one SQL file, to the floor", seconds(warm, floor)
+    warm = bench.measure("load", "ours.py", repeats=repeats, before=lambda: _edit_query(edited))
+    yield "After an edit to one query, to the floor", seconds(warm, floor)
     memory = f"{warm.peak:.0f} MiB: **{warm.peak / floor.peak:.2f}**"
     yield "Its process's peak memory, to the floor's", memory
     first = bench.measure("load", "checkout/ours.py", repeats=repeats, before=check_out)
     yield "The same edit in a new checkout, to the floor", seconds(first, floor)
-    rewired = bench.measure("load", "ours.py", repeats=repeats, before=add_input)
+    rewired = bench.measure("load", "ours.py", repeats=repeats, before=_edge_adder(edited))
     yield "After an edit that adds an edge, to the floor", seconds(rewired, floor)
+
+
+def _edit_query(file: Path) -> None:
+    """Change the rows that it makes, and move all of its lines."""
+    text = file.read_text()
+    file.write_text("-- edited\n" + text.replace("quantity > ", "quantity > 1", 1))
+
+
+def _edge_adder(file: Path) -> Callable[[], None]:
+    """Return a function that gives the file one more input from its own folder."""
+    others = sorted(set(file.parent.glob("ads_*.sql")) - {file})
+
+    def add_edge() -> None:
+        with file.open("a") as stream:
+            stream.write(f"\n--@extra_input={others.pop().stem}\n")
+
+    return add_edge
 
 
 def _start_rows(bench: Bench, workflow: Workflow, repeats: int) -> Rows:
@@ -88,8 +102,7 @@ def _start_rows(bench: Bench, workflow: Workflow, repeats: int) -> Rows:
     source, inner = (min(n for n in workflow.nodes if n.startswith(p)) for p in ("ods_", "dws_"))
     wait = max(workflow.nodes.values(), key=lambda node: len(node.waits)).name + WAIT_SUFFIX
 
-    def start(task_id: str, repeats: int, edited: Path | None = None) -> str:
-        before = (lambda: append_comment(edited)) if edited else tuple
+    def start(task_id: str, repeats: int, before: Callable[[], object] = tuple) -> str:
         kind, file = "wait" if task_id == wait else "load", shipped / "ours.py"
         starting = workflow.dag_id, task_id
         result = bench.measure(kind, file, repeats=repeats, before=before, starting=starting)
@@ -105,6 +118,12 @@ def _start_rows(bench: Bench, workflow: Workflow, repeats: int) -> Rows:
     yield "Of a wait", start(wait, repeats)
     # Nothing reads an `ads` table of a workflow before its own.
     unrelated = min((shipped / "warehouse").glob("*/ads_*.sql"))
-    yield "After an unrelated edit: the task", start(inner, repeats, unrelated)
-    yield "After an unrelated edit: the source", start(source, repeats, unrelated)
-    yield "After an unrelated edit: the wait", start(wait, repeats, unrelated)
+    edit = partial(_edit_query, unrelated)
+    yield "The first after an edit to an unrelated query: the task", start(inner, repeats, edit)
+    yield "The same: the source", start(source, repeats, edit)
+    yield "The same: the wait", start(wait, repeats, edit)
+    yield "A later one: the source", start(source, repeats)
+    yield (
+        "The first after a new edge elsewhere: the source",
+        start(source, 1, _edge_adder(unrelated)),
+    )
