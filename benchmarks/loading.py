@@ -74,7 +74,7 @@ def _warm_rows(bench: Bench, workflow: str, floor: Result, repeats: int) -> Rows
 def _edit_query(file: Path) -> None:
     """Change the rows that it makes, and move all of its lines."""
     text = file.read_text()
-    file.write_text("-- edited\n" + text.replace("quantity > ", "quantity > 1", 1))
+    file.write_text("-- edited\n" + text.replace("ROUND(", "ROUND(1 + ", 1))
 
 
 def _edge_adder(file: Path) -> Callable[[], None]:

@@ -7,8 +7,6 @@ from datetime import datetime, timezone
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from airflow_dwdeps.engines.calls import Call, Calls, plan_calls
-from airflow_dwdeps.engines.hive_variables import fill_own_variables
 from airflow_dwdeps.engines.jinja_tags import HAS_JINJA
 from airflow_dwdeps.engines.operators import has_own_operator
 from airflow_dwdeps.errors import DwdepsError
@@ -18,6 +16,7 @@ from airflow_dwdeps.model.sync import SyncJob
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+    from airflow_dwdeps.engines.calls import Calls
     from airflow_dwdeps.engines.values import Values
 
 # A rendered line is compared with at most this many lines of the file.
@@ -29,6 +28,8 @@ SKYNET = {"SKYNET_BIZDATE": "${bdp.system.bizdate}", "SKYNET_CYCTIME": "${bdp.sy
 
 def sql_with_own_variables(node: Node) -> str:
     """Return the node's SQL as the project's parameters see it."""
+    from airflow_dwdeps.engines.hive_variables import fill_own_variables
+
     return fill_own_variables(node.sql or "", node.dialect, jinja=node.jinja)
 
 
@@ -155,11 +156,15 @@ def filled_sync_job(node: Node, at: datetime) -> SyncJob | None:
 
 def calls_of(node: Node, sql: str, args: Mapping[str, Any]) -> Calls:
     """Return the calls for a node's rendered SQL, with the lines of its file."""
+    from airflow_dwdeps.engines.calls import plan_calls
+
     return plan_calls(sql, node.dialect or "", args, node.file, line_finder(node.sql or "", sql))
 
 
 def calls_at(node: Node, workflow: Workflow, at: datetime, sql: str) -> Calls:
     """Like `calls_of`, outside a task. An operator that the project names gets the file whole."""
+    from airflow_dwdeps.engines.calls import Call, Calls
+
     args = user_arguments(node, workflow) | filled_arguments(dict(node.args), node, at)
     if has_own_operator(node):
         return Calls(node.file, [Call(sql)], bool(args.get("autocommit")))

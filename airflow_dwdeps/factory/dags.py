@@ -29,7 +29,7 @@ from airflow_dwdeps.project.environments import (
     project_in,
     workflow_in,
 )
-from airflow_dwdeps.project.loader import load_project, load_workflow
+from airflow_dwdeps.project.loader import load_project, load_workflow, rare_collections
 from airflow_dwdeps.runtime.arguments import for_airflow
 from airflow_dwdeps.runtime.run_callbacks import for_real_failures
 from airflow_dwdeps.schedule.cron import zone
@@ -59,7 +59,8 @@ def build_dags(path: str | PathLike[str], *, env: str | None = None) -> dict[str
         project = project_in(environment, load_project(root, share_cache=True))
         workflows, watchers = list(project.workflows.values()), watcher_ids(project)
     dags = _Dags(root, environment)
-    dags.update((workflow.dag_id, build_dag(root, workflow)) for workflow in workflows)
+    with rare_collections():
+        dags.update((workflow.dag_id, build_dag(root, workflow)) for workflow in workflows)
     for dag in [*dags.values(), *map(watcher_dag, watchers)]:
         dag.fileloc = caller or dag.fileloc
         # Leaving this block is what registers a DAG with the file that Airflow is importing.

@@ -12,10 +12,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from typing import Any
 
+import msgspec
+
+from airflow_dwdeps.model.alert_setting import AlertSetting
 from airflow_dwdeps.model.dependency import Dependency
 from airflow_dwdeps.model.needs import Need
 from airflow_dwdeps.model.node import NodeSpec
 from airflow_dwdeps.model.project import Finding, Input, Node, Workflow
+from airflow_dwdeps.model.stored import Stored
 
 VERSION = 1
 # Tells a card from a user's own `doc_json` without parsing it.
@@ -26,9 +30,13 @@ _MAX_FINDINGS = 1000
 # The fields of a node that have a default, with it.
 _SETTINGS = {each.name: each.default for each in fields(NodeSpec) if each.default is not MISSING}
 
-_encode = json.JSONEncoder(
-    separators=(",", ":"), check_circular=False, default=lambda stored: stored.to_json()
-).encode
+
+def _plain(value: Stored) -> Any:
+    """`to_json` takes ten times as long, so it serves only where it leaves something out."""
+    return value.to_json() if isinstance(value, AlertSetting) else msgspec.to_builtins(value)
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=_plain).encode
 
 
 def node_card(node: Node, workflow: Workflow) -> str:

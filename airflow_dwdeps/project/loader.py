@@ -42,7 +42,7 @@ def load_project(
         return _load(path, store, jobs, handwritten)
     reader = SnapshotReader(store, path)
     try:
-        with _rare_collections():
+        with rare_collections():
             return reader.project()
     except StaleError as error:
         damaged = isinstance(error, DamagedError)
@@ -74,7 +74,7 @@ def workflow_loader(
     def load(dag_id: str) -> Workflow | None:
         if not whole:
             try:
-                with _rare_collections():
+                with rare_collections():
                     return reader.load(dag_id, with_sql=with_sql, task_id=task_id)
             except StaleError as error:
                 damaged = isinstance(error, DamagedError)
@@ -124,7 +124,7 @@ def _load(
 ) -> Project:
     """Link the whole project. What `reader` has just read is not read again."""
     known = None if handwritten is None else {dag.dag_id: dag for dag in handwritten}
-    with _rare_collections():
+    with rare_collections():
         # A task start that finds its snapshot does not pay for this import.
         from airflow_dwdeps.project.build import build
 
@@ -139,7 +139,7 @@ def _load(
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """Collect garbage rarely: a load would trigger many passes over all of Airflow's objects."""
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000, 1000, 1000)
