@@ -85,7 +85,6 @@ def adopting(folder: Path) -> Iterator[tuple[str, str]]:
             "`lineage` of all files": f"lineage {files} --dialect duckdb",
             "`init`": "init warehouse --timezone UTC",
             "`import`": "import dataworks export.zip imported",
-            "`import` again": "import dataworks export.zip imported",
         }
 
     return _rows(folder, write_sources, calls)
