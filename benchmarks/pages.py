@@ -112,6 +112,9 @@ def open_pages(folder: Path, nodes: int, repeats: int) -> dict[str, str]:
             mixed = [now] * 5 + [calendar] * 3 + [("pages/lineage", source)] * 2
             one = refresh([now])
             found = {"One page of Now": f"{one:.2f} s, {problem['total_instances']:,} stale"}
+            found["`graph` of that source"] = (
+                f"{refresh([('graph', source | {'depth': 10})]):.2f} s"
+            )
             for label, pages in (
                 ("Ten pages of Now", [now] * 10),
                 ("Five of Now, three of Calendar, two of that source's Lineage", mixed),

@@ -49,7 +49,8 @@ def _reading(root: Path, nodes: int, input_of: Callable[[int], int]) -> None:
     write(root / "dwdeps.yml", PROJECT_YML)
     for n in range(nodes):
         rows = f"t{input_of(n)} WHERE bizdate = '${{bizdate}}'" if n else "range(9)"
-        folder = root / f"wf{n // 100:03}"
+        # The source has a workflow of its own, so the same share of nodes waits at every size.
+        folder = root / f"wf{(n + 99) // 100:03}"
         write(folder / "workflow.yml", WORKFLOW_YML)
         write(folder / f"t{n}.sql", ONE_DAY_SQL.format(table=f"t{n}", query=f"FROM {rows}"))
     write(folder / f"t{n}.yml", "ready_by: 6h\n")
@@ -102,7 +103,6 @@ def store_bad_night(days: int) -> None:
 
 def ask_each_route(get: Ask, post: Ask, backfilled_days: int) -> None:
     """Look at the night, then act on it. No scheduler runs, so each plan stays at work."""
-    get("The first request, which reads all DAGs", "findings")
     with create_session() as session:
         index = load_index(session)
     (source_key, *_), last_key = _ends(index)

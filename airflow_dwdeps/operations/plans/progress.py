@@ -55,7 +55,7 @@ def recent_plans(context: RequestContext, store: PlanStore, limit: int) -> Plans
 def summaries(context: RequestContext, plans: Iterable[list[AuditEntry]]) -> list[PlanProgressJson]:
     """A shift's plans are mostly about one night. Those on the same days are judged together."""
     members = [(entries, _members(context, entries)) for entries in plans]
-    by_days = defaultdict(list)
+    by_days: defaultdict[tuple[date, date], list[Instance]] = defaultdict(list)
     for _, own in members:
         by_days[_days(own)].extend(own)
     reports = {days: _report(context, instances) for days, instances in by_days.items()}
