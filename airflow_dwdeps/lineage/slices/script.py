@@ -113,6 +113,8 @@ class _Script:
         ]
         classifier = Classifier(self._dates, self._scanner)
         writes = [self._write(n, t, classifier) for n, t in self._tables.items() if t.changes]
+        if self._has_dates(self._loose):
+            writes = [write._replace(is_dated=True) for write in writes]
         scratch = [
             (write.name, write.line)
             for write in writes
@@ -249,10 +251,12 @@ class _Script:
             elif CLOCK.search(text):
                 self._drift = "chooses its rows by the clock", self._line_at(offset)
 
+    def _has_dates(self, statements: Sequence[Tokens]) -> bool:
+        return any(self._dates.vary(text) for each in statements for text in parameters_in(each))
+
     def _write(self, name: str, table: _Table, classifier: Classifier) -> TableWrite:
         kind, offset, rows, skips_existing = classifier.outcome(name, table.changes)
-        texts = (t for tokens in (*table.statements, *self._loose) for t in parameters_in(tokens))
-        is_dated = bool(rows.dated or rows.ranges) or any(map(self._dates.vary, texts))
+        is_dated = bool(rows.dated or rows.ranges) or self._has_dates(table.statements)
         sources = {source for source, _ in table.origins}
         if not any(each.change.adds_rows for each in table.changes):
             sources.add(name)

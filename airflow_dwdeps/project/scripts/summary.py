@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -273,7 +274,7 @@ def _read(calls: Sequence[Call], options: ParseOptions) -> SqlSummary:
     starts = list(accumulate((text.count("\n") for text in texts), initial=1))
 
     def at(line: int) -> int:
-        return calls[min(sum(start <= line for start in starts), len(calls)) - 1].line
+        return calls[min(bisect_right(starts, line), len(calls)) - 1].line
 
     def placed(tables: Iterable[TableRef]) -> list[TableRef]:
         return [table._replace(line=at(table.line)) for table in tables]
