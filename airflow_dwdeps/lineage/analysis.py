@@ -68,7 +68,8 @@ def analyze(
     `with_calls` is for a caller that can look the routines up.
     """
     dialect = check_dialect(dialect)
-    namespace = replace(namespace, dialect=dialect)
+    if namespace.dialect != dialect:
+        namespace = replace(namespace, dialect=dialect)
     if len(text) > MAX_BYTES:
         return Lineage(error=DwdepsError(TOO_LARGE, "Split it into several nodes.", line=1))
     prefixes = tuple(prefix.lower() for prefix in temp_prefixes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from airflow_dwdeps.lineage.dates import Dates
 from airflow_dwdeps.lineage.dialects import MYSQL_LIKE, SPARK_LIKE, TSQL_LIKE
@@ -54,12 +55,13 @@ class StatementUses:
     steps: list[Step] = field(default_factory=list)
 
 
-def _spelling(token: Token) -> str:
-    return unquote(reveal(token.text))
+@lru_cache(maxsize=1024)
+def _spelling(written: str) -> str:
+    return unquote(reveal(written))
 
 
 def name_of(token: Token) -> str:
-    name = _spelling(token)
+    name = _spelling(token.text)
     if not name.strip("."):
         raise SqlError("A table's name is empty", token.start)
     return name
@@ -128,7 +130,9 @@ class TableUses:
     def has_met(self, token: Token) -> bool:
         """Tell whether this name was recorded, or was left out on purpose."""
         is_in_routine = any(token.start in body for body in self.routine_bodies)
-        return is_in_routine or bool(self._no_table(token.text)) or _spelling(token) in self._met
+        return (
+            is_in_routine or bool(self._no_table(token.text)) or _spelling(token.text) in self._met
+        )
 
     def set_aside(self, token: Token) -> None:
         self._met.add(name_of(token))

@@ -30,7 +30,6 @@ _LONG_STRING = r"'''(?:\\.|.)*?(?:'''|\Z)|\"\"\"(?:\\.|.)*?(?:\"\"\"|\Z)"
 _ASSIGNED = r"\$\{ *(?:workflow\.|hivevar:|hiveconf:)?([\w.]+) *\}"
 _EXPRESSION = r"\$(?:\{[^}\n]{1,200}\}|\[[^]'\n]{1,200}\]|\([^)'\n]{1,200}\)|<[^>'\n]{1,200}>)"
 _OTHER_LANGUAGE = r"(?i)\blanguage\W+(?!sql|plpgsql)"
-_WORD = r"\w+|[^\s\ufeff\u200b]"
 _MAX_NESTING = 20
 
 
@@ -117,12 +116,12 @@ def _sql_pattern(dialect: str) -> re.Pattern[str]:
         # Raw strings, a function in another language, and the path of a file or a jar.
         kept += ["r'[^']*'", r"#CODE\b.*?(?:#END\s+CODE|\Z)", r"(?<=://)[^\s;]+"]
     # A run of words and signs that no other rule concerns is taken at once, which is faster.
-    run = r"\w+(?![\w'.])|[\s,()]" if dialect in _MYSQL_AND_PEERS else r"\w+(?![\w'])|[\s,().]"
+    signs = r"\s,()+*<>" + "." * (dialect not in _MYSQL_AND_PEERS) + "=" * (dialect not in _HIVE)
     kinds = {
         "comment": "|".join(comments),
         "dollar": r"(?P<tag>\$(?:[^\W\d]\w*)?\$)(?P<body>.*?)(?:(?P=tag)|\Z)",
         "kept": "|".join(kept),
-        "words": f"(?:{run})+|{_WORD}",
+        "words": rf"[\w{signs}]*[{signs}]|\w+|[^\s\ufeff\u200b]",
     }
     if dialect in _HIVE | _MYSQL_AND_PEERS:
         del kinds["dollar"]
@@ -132,7 +131,7 @@ def _sql_pattern(dialect: str) -> re.Pattern[str]:
 
 def _sql_tokens(text: str, dialect: str, depth: int = 0) -> list[str]:
     found: list[str] = []
-    words_in = re.compile(_WORD).findall
+    words_in = re.compile(r"\w+|\S").findall
     previous, is_setting, is_value = ";", False, False
     for match in _sql_pattern(dialect).finditer(text):
         kind, token = match.lastgroup, match[0]

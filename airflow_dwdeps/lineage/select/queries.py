@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from itertools import pairwise
+
+from msgspec import Struct, field
 
 from airflow_dwdeps.lineage.dialects import (
     ARRAYS_IN_FROM,
@@ -55,8 +56,7 @@ _NOT_SOURCES = words("CURRENT SPECIFICATION")
 TEMPORARY = words("TEMP TEMPORARY VOLATILE")
 
 
-@dataclass(frozen=True, slots=True)
-class CteScope:
+class CteScope(Struct, frozen=True):
     """The names that do not mean tables here: CTEs, and `o` in `FROM orders o, o.items`."""
 
     outer: CteScope | None = None

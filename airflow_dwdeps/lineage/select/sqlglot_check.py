@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 
 import sqlglot
+from msgspec import Struct
 from sqlglot import exp
 from sqlglot.errors import ParseError
 
@@ -16,8 +16,7 @@ from airflow_dwdeps.lineage.select.outline import Outline
 from airflow_dwdeps.lineage.syntax.tokens import SqlError, Token, unexpected
 
 
-@dataclass(frozen=True, slots=True)
-class FromItem:
+class FromItem(Struct, frozen=True):
     """An item of a FROM clause. A subquery, a function or a file has no `name`."""
 
     name: Token | None

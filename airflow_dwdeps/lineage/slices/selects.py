@@ -6,10 +6,12 @@ not known here is simply not found, and its days then count as not proved.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from airflow_dwdeps.lineage.select.clauses import JOIN_WORDS
 from airflow_dwdeps.lineage.select.queries import branches, is_query, spell, take_cte
@@ -33,15 +35,14 @@ _MAKE_VALUES = words("DATE TIMESTAMP INTERVAL DISTINCT")
 Named = Mapping[str, "Query"]
 
 
-class SelectItem(NamedTuple):
+class SelectItem(Struct):
     """One column of a SELECT's result. `name` is `*` for a star, and "" if it has none."""
 
     name: str
     tokens: Tokens
 
 
-@dataclass(slots=True, eq=False)
-class Source:
+class Source(Struct, eq=False):
     """A table or a subquery in FROM. A CTE has both its `token` and its `query`."""
 
     alias: str
@@ -49,7 +50,7 @@ class Source:
     query: Query | None
     # The words before JOIN.
     join: frozenset[str] = frozenset()
-    on: list[Condition] = field(default_factory=list)
+    on: Sequence[Condition] = ()
 
     @property
     def is_inner(self) -> bool:
@@ -135,10 +136,12 @@ class SelectParser:
         select.is_maximum = selects_a_maximum(tokens) and "GROUP" not in clauses
         select.picks_rows = bool(clauses.keys() & {"LIMIT", "FETCH", "QUALIFY"})
         self._sources(select, clauses.pop("FROM", ()), named)
-        select.where = self.flattener.conditions(clauses.get("WHERE", ()))
-        # A HAVING without calls tests the groups' keys, as a WHERE would.
-        having = self.flattener.conditions(clauses.get("HAVING", ()))
-        select.where += [each for each in having if "(" not in each.expression]
+        if where := clauses.get("WHERE"):
+            select.where = self.flattener.conditions(where)
+        if having := clauses.get("HAVING"):
+            # A HAVING without calls tests the groups' keys, as a WHERE would.
+            conditions = self.flattener.conditions(having)
+            select.where += [each for each in conditions if "(" not in each.expression]
         for clause in clauses.values():
             select.subqueries += self.subqueries(clause, named)
         return select
