@@ -20,6 +20,7 @@ from typing import Any
 from zlib import crc32
 
 from airflow_dwdeps.lineage.version import parser_version
+from airflow_dwdeps.schedule.cron import airflow_follows_the_clock
 
 FOLDER = ".dwdeps"
 FOLDER_VARIABLE = "DWDEPS_CACHE_DIR"
@@ -59,8 +60,8 @@ def cached_code() -> list[Path]:
 @cache
 def code_version() -> str:
     """Return a digest of all the code whose results are cached."""
-    files = cached_code()
-    return digest(b"".join([parser_version().encode(), *(file.read_bytes() for file in files)]))
+    libraries = f"{parser_version()} {airflow_follows_the_clock()}".encode()
+    return digest(b"".join([libraries, *(file.read_bytes() for file in cached_code())]))
 
 
 def reason(error: OSError) -> str:

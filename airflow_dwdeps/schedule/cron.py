@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from airflow_dwdeps.errors import DwdepsError
@@ -145,9 +148,10 @@ def airflow_follows_the_clock() -> bool:
 
     Before 3.4 it counts elapsed time from the previous run, which a clock change puts off them.
     """
-    from importlib.metadata import version
-
-    return tuple(map(int, version("apache-airflow-core").split(".")[:2])) >= (3, 4)
+    # Each task start asks, and `importlib.metadata` would add a tenth to it.
+    spec: Any = find_spec("airflow")
+    (version,) = re.findall(rb'__version__ = "(\d+)\.(\d+)', Path(spec.origin).read_bytes())
+    return tuple(map(int, version)) >= (3, 4)
 
 
 @lru_cache(maxsize=8192)

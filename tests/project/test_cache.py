@@ -496,3 +496,13 @@ print(json.dumps([name for name, each in ours.items() if each.__file__ not in co
     output, _ = in_new_process(code, folder.root).communicate()
     # Lineage has a key of its own, over its whole package.
     assert {name.split(".")[1] for name in json.loads(output)} == {"lineage"}
+
+
+def test_the_cache_of_an_airflow_with_other_cron_times_is_not_used(monkeypatch):
+    stored = store.seal(["any"])
+    follows_the_clock = store.airflow_follows_the_clock()
+
+    monkeypatch.setattr(store, "airflow_follows_the_clock", lambda: not follows_the_clock)
+    monkeypatch.setattr(store, "code_version", store.code_version.__wrapped__)
+
+    assert store.unseal(stored) is None
