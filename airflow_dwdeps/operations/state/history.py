@@ -188,16 +188,23 @@ class History:
             self.by_pk[run.pk] = run
         for dag_id, runs in by_dag.items():
             self._runs[dag_id] = RunSet(self._index.dag(dag_id), runs)
-        for key in self._moved if by_dag else ():
-            if key[0] in by_dag:
-                self._load_before_move(key)
+        if by_dag and (moved := [key for key in self._moved if key[0] in by_dag]):
+            self._load_in_all_runs([earlier for key in moved for earlier in self._moved[key]])
+            for key in moved:
+                self._find_before_move(key)
 
-    def _load_before_move(self, key: TaskKey) -> None:
+    def _load_in_all_runs(self, keys: Collection[tuple[str, str]]) -> None:
+        task_ids = defaultdict(list)
+        for dag_id, task_id in keys:
+            task_ids[dag_id].append(task_id)
+        self.load_runs(task_ids)
+        runs = (run for dag_id in task_ids for run in self._runs[dag_id].by_id.values())
+        self.load_tasks({run: task_ids[run.dag_id] for run in runs})
+
+    def _find_before_move(self, key: TaskKey) -> None:
         found = []
         for dag_id, task_id in self._moved[key]:
-            runs = self.runs(dag_id).by_id.values()
-            self.load_tasks({run: [task_id] for run in runs})
-            for run in runs:
+            for run in self.runs(dag_id).by_id.values():
                 if (task := run.instance(task_id)) and task.outcome is not Outcome.CARRIED_OVER:
                     time = fire_time(run.run_id) or run.logical_date or run.run_after
                     found.append(EarlierRun(dag_id, task_id, run.run_id, time))
