@@ -22,6 +22,7 @@ _SOURCE_STARTS = words("SELECT WITH VALUES VALUE FROM")
 _AFTER_SET = words("FROM WHERE WHEN RETURNING ORDER LIMIT")
 _ACCUMULATES = words("+ - * / || CONCAT CONCAT_WS ARRAY_APPEND")
 _NO_QUERY = Query([])
+_NO_ROWS = ("LIMIT 0", "WITH NO DATA", "WHERE FALSE", "WHERE 1 = 0", "WHERE 0 = 1", "WHERE 1 = 2")
 
 
 class Verb(Enum):
@@ -236,8 +237,13 @@ def _create(parser: SelectParser, tokens: Tokens, place: int, named: Named) -> I
     query = parser.query(cursor.rest(), named)
     if tokens[place - 1].word != "EXISTS":
         yield Change(Verb.OVERWRITE, query)
-    elif query.selects:
+    elif query.selects and not _takes_only_columns(tokens, query):
         yield Change(Verb.INSERT_MISSING, query)
+
+
+def _takes_only_columns(tokens: Tokens, query: Query) -> bool:
+    ending = " ".join(token.text.upper() for token in tokens[-4:])
+    return len(query.selects) == 1 and ending.endswith(_NO_ROWS)
 
 
 def _partitions(parser: SelectParser, tokens: Tokens, place: int, named: Named) -> Iterator[Change]:

@@ -131,3 +131,21 @@ WITH gone AS (DELETE FROM t WHERE n < 0 RETURNING *) SELECT count(*) FROM gone;
 -- reads: iso 03-09
 INSERT INTO t (dt, id) SELECT dt, id FROM (TABLE iso) s WHERE dt = '${day}'
 ON CONFLICT (dt, id) DO UPDATE SET n = excluded.n;
+
+-- case: a first run takes only the columns of a query
+-- write: slice
+CREATE TABLE IF NOT EXISTS t AS SELECT * FROM raw WHERE 1=0;
+DELETE FROM t WHERE dt = '${day}';
+INSERT INTO t SELECT * FROM raw;
+
+-- case: the same with LIMIT
+-- write: slice
+CREATE TABLE IF NOT EXISTS t AS SELECT * FROM raw limit 0;
+DELETE FROM t WHERE dt = '${day}';
+INSERT INTO t SELECT * FROM raw;
+
+-- case: a first run takes rows too
+-- write: merge, skips
+CREATE TABLE IF NOT EXISTS t AS SELECT * FROM raw LIMIT 10;
+DELETE FROM t WHERE dt = '${day}';
+INSERT INTO t SELECT * FROM raw;
