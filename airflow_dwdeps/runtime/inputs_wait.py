@@ -131,16 +131,19 @@ class InputsWait(BaseWait):
 
 def last_due(node_context: NodeContext, choices: Iterable[Choice], at: datetime) -> datetime:
     """Return when the instance scheduled `at` is due: not before the last of its inputs is."""
+    own = node_context.workflow
+    last = [choice.instances[-1] for choice in choices if choice.selection.instances]
+    if not last or node_context.node.name not in own.late:
+        return max([at, *(each.scheduled for each in last)])
     from airflow_dwdeps.project.analysis.due_time import due_time
     from airflow_dwdeps.project.loader import workflow_loader
 
-    own, load = node_context.workflow, workflow_loader(node_context.root, with_sql=False)
-    last = [choice.instances[-1] for choice in choices if choice.selection.instances]
+    load = workflow_loader(node_context.root, with_sql=False)
 
     def workflow_of(dag_id: str) -> Workflow | None:
         return own if dag_id == own.dag_id else load(dag_id)
 
-    return max(at, due_time(workflow_of, last)) if last else at
+    return max(at, due_time(workflow_of, last))
 
 
 def with_rescheduled_runs(node: Node, rows: tuple[Row, ...], log: Logger) -> tuple[Row, ...]:
