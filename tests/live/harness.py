@@ -297,6 +297,15 @@ class Harness:
 
         return self.wait_until(arrived, f"{name} to be {' or '.join(wanted)}", timeout)
 
+    def wait_for_worker_to_defer(self, dag_id: str, run_id: str, task_id: str) -> None:
+        """A wait that starts in the triggerer is deferred before any worker has had it."""
+
+        def has_deferred() -> bool:
+            task = self.task(dag_id, run_id, task_id)
+            return bool(task and task.was_queued and task.state == "deferred")
+
+        self.wait_until(has_deferred, f"a worker to defer {dag_id}.{task_id} of {run_id}")
+
     def wait_for_run(
         self, dag_id: str, run_id: str, state: str = "success", timeout: float = TIMEOUT
     ) -> dict[str, Task]:

@@ -159,12 +159,7 @@ def test_288_instances_take_a_handful_of_requests(airflow, add):
         }
     )
     run_id = scheduled("2025-03-10T02:00")
-
-    def has_deferred_from_worker():
-        wait = airflow.task("b_sum", run_id, "total__wait")
-        return wait and wait.was_queued and wait.state == "deferred"
-
-    airflow.wait_until(has_deferred_from_worker, "a worker to look")
+    airflow.wait_for_worker_to_defer("b_sum", run_id, "total__wait")
 
     # Only a worker's look stands in the API server's log.
     served = airflow.local.services["api-server"].log.read_text().splitlines()

@@ -66,7 +66,7 @@ def test_a_daily_reader_of_a_five_minute_table_in_a_git_bundle(mysql, tmp_path):
     with Harness.start(tmp_path / "home", env) as airflow:
         airflow.wait_for_parse("shop.py", datetime.min.replace(tzinfo=timezone.utc))
         # Its trigger holds 288 rows, and MySQL's column for a trigger's arguments 65,535 bytes.
-        airflow.wait_for_task("daily", run, "total__wait", "deferred")
+        airflow.wait_for_worker_to_defer("daily", run, "total__wait")
         assert "每五分钟的订单" in airflow.dwdeps("why", "daily.total", "--at", f"{DAY}T02:00")
 
         log = tmp_path / "cache/dwdeps/shop/files.log"
