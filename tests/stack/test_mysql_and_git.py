@@ -69,8 +69,6 @@ def test_a_daily_reader_of_a_five_minute_table_in_a_git_bundle(mysql, tmp_path):
         airflow.wait_for_worker_to_defer("daily", run, "total__wait")
         assert "每五分钟的订单" in airflow.dwdeps("why", "daily.total", "--at", f"{DAY}T02:00")
 
-        log = tmp_path / "cache/dwdeps/shop/files.log"
-        entries = len(log.read_bytes().split(b"\n"))
         edited = FILES["shop/daily/total.sql"].replace("first", "second")
         second = commit(repository, {"shop/daily/total.sql": edited})
         airflow.wait_until(
@@ -89,7 +87,8 @@ def test_a_daily_reader_of_a_five_minute_table_in_a_git_bundle(mysql, tmp_path):
 
     checkouts = {path.name for path in (tmp_path / "bundles/shop/versions").iterdir()}
     assert checkouts == {first, second}
-    assert len(log.read_bytes().split(b"\n")) == entries + 1, "only the edited file was parsed"
+    snapshots = list((tmp_path / "cache/dwdeps/shop").glob("*.snapshot"))
+    assert len(snapshots) == 2, "both commits share one snapshot of each workflow"
 
 
 def test_the_queries_of_the_api_work_on_mysql(mysql):
