@@ -69,6 +69,8 @@ class InputsWait(BaseWait):
             and is_card_enough
             and len(self.dag.task_dict) <= _MAX_TASKS_FOR_TRIGGERER
             and not (has_start_hook or self._needs_worker())
+            # Airflow would give the trigger up sooner, and the trigger finds its start from that.
+            and not self.execution_timeout
             # Such a trigger would have no queue, so perhaps no triggerer would take it.
             and not conf.getboolean("triggerer", "queues_enabled", fallback=False)
         )

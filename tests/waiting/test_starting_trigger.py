@@ -169,7 +169,12 @@ def test_a_wait_that_needs_more_than_its_card_starts_on_a_worker(wait_of, files)
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("on_success_callback", [print]), ("on_execute_callback", [print]), ("start_from_trigger", 0)],
+    [
+        ("on_success_callback", [print]),
+        ("on_execute_callback", [print]),
+        ("execution_timeout", timedelta(hours=12)),
+        ("start_from_trigger", 0),
+    ],
 )
 def test_what_a_cluster_policy_sets_later_counts(wait_of, name, value):
     wait = wait_of({})
