@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from airflow_dwdeps.schedule import cron, matching
@@ -11,11 +13,13 @@ def _forget_instances():
 
 
 @pytest.fixture
-def under_airflow(monkeypatch):
+def under_airflow(monkeypatch, tmp_path):
     """Return a function that chooses whose rule for clock changes applies: "3.3" or "3.4"."""
 
     def choose(version):
-        monkeypatch.setattr("importlib.metadata.version", lambda name: f"{version}.0")
+        installed = tmp_path / "__init__.py"
+        installed.write_text(f'__version__ = "{version}.0"')
+        monkeypatch.setattr(cron, "find_spec", lambda name: SimpleNamespace(origin=installed))
         _forget_instances()
 
     yield choose
