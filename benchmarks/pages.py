@@ -105,7 +105,8 @@ def open_pages(folder: Path, nodes: int, repeats: int) -> dict[str, str]:
         with large_project(site, patch, nodes):
             today = datetime.now(timezone.utc)
             fill_history(today - timedelta(days=8), today)
-            rerun_a_source(today - timedelta(days=4))
+            # Of an older day, later ones have replaced the tables, so it would need no person.
+            rerun_a_source(today - timedelta(days=1))
             (problem,) = site.get("pages/now")["problems"]["groups"]
             source = {key: problem["cause"][key] for key in ("dag_id", "task_id")}
             now, calendar = ("pages/now", {}), ("pages/calendar", {})

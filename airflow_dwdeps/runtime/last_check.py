@@ -48,6 +48,7 @@ from airflow_dwdeps.runtime.manual_runs import announce_if_manual
 from airflow_dwdeps.runtime.node_context import RESUME_METHOD, NodeContext
 from airflow_dwdeps.runtime.other_runs import OtherRuns
 from airflow_dwdeps.runtime.repeats import (
+    is_noted,
     made_elsewhere,
     refuse_if_made_elsewhere,
     refuse_second_try,
@@ -105,9 +106,10 @@ def check_inputs_again(
         record = with_choice(check.record(), others, check.rows, values)
         if record.outcome is Outcome.RAN:
             record = check.with_whole_tables(record, context)
+        was_noted = record.outcome is Outcome.RAN and is_noted(others)
         api.write_xcom(api.own_task(context["ti"]), RECORD_KEY, record.to_json())
         if record.outcome is Outcome.RAN:
-            refuse_if_made_elsewhere(others)
+            refuse_if_made_elsewhere(others, was_noted=was_noted)
             announce_if_manual(node, context)
             if check.lacks_day:
                 api.write_xcom(api.own_task(context["ti"]), LACKED_DAY_KEY, {"version": 1})

@@ -55,10 +55,12 @@ def refuse_second_try(node: Node, context: Context) -> None:
     api.write_xcom(api.own_task(ti), _UNWRITTEN_KEY, {"version": 1})
 
 
-def refuse_if_made_elsewhere(others: OtherRuns) -> None:
+def refuse_if_made_elsewhere(others: OtherRuns, *, was_noted: bool) -> None:
     """Fail the task if another run has made this instance or, where order counts, a later one.
 
     Call this once its record is stored, so that of two that start together one sees the other.
+    `was_noted` is `is_noted` from before that: an instance that runs beside it notes it as soon as
+    it finds that record.
     """
     node, context = others.node, others.context
     if not unrepeatable(node):
@@ -73,19 +75,24 @@ def refuse_if_made_elsewhere(others: OtherRuns) -> None:
         if last and last.run_time > node.timing.run_time(at):
             later = show(last.run_time, zone(node.timing.timezone))
             _refuse(node, context, f"its later instance of {later} has run", wrote=False)
-        if cause := made_elsewhere(others):
+        if cause := made_elsewhere(others, was_noted=was_noted):
             _refuse(node, context, cause, wrote=False)
     api.delete_xcom(api.own_task(ti), _UNWRITTEN_KEY)
 
 
-def made_elsewhere(others: OtherRuns) -> str:
+def made_elsewhere(others: OtherRuns, *, was_noted: bool | None = None) -> str:
     """Return a clause that names another run which may have written this instance, if one has."""
     if clause := next((each.wrote for each in others.of_same_instance() if each.wrote), ""):
         return clause
-    node, at = others.node, scheduled_time(others.node, others.context)
-    if (noted := noted_write(node, node.key)) and is_within(noted.written, at):
-        return "an earlier run has made this instance"
-    return ""
+    was_noted = is_noted(others) if was_noted is None else was_noted
+    return "an earlier run has made this instance" if was_noted else ""
+
+
+def is_noted(others: OtherRuns) -> bool:
+    """Tell whether the node's note lists this instance, as it does after its run was deleted."""
+    node = others.node
+    noted = noted_write(node, node.key) if unrepeatable(node) else None
+    return noted is not None and is_within(noted.written, scheduled_time(node, others.context))
 
 
 def after_failed_render(node: Node, context: Context) -> None:

@@ -73,7 +73,7 @@ def repair(simulation):
 def catch_up_without_timeout_or_person(simulation):
     simulation.catch_up()
 
-    assert simulation.airflow.open_runs == [], simulation
+    assert simulation.airflow.open_runs == [], str(simulation)
     simulation.check_rows()
     # A `mode` of one's own replaces the waits that would keep a reader from turning stale.
     if not any("mode: nearest" in table.settings for table in simulation.tables):
