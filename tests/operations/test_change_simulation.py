@@ -66,7 +66,8 @@ class ChangingSimulation(RowSimulation):
     def clear(self, name, day):
         """Airflow's Clear needs a task, which a day from before the move may lack."""
         if name in self.moved and not all(self.task(name, at) for at in self.times(name, day)):
-            self.plan("backfill", name, day)
+            if self.times(name, day)[0] <= self.airflow.clock:
+                self.plan("backfill", name, day)
         else:
             super().clear(name, day)
 
@@ -161,3 +162,20 @@ def test_a_day_that_failed_before_a_move_holds_its_readers_until_it_is_dismissed
     site.airflow.settle()
     assert reader.state == "success"
     assert site.statuses()["total"][2].status is Status.FORCED
+
+
+def test_a_carried_over_day_turns_stale_after_its_old_run_was_deleted(tmp_path, monkeypatch):
+    total = Table("at3", "total", "slice", replacing_day("total", sum_of("source", THREE_DAYS)))
+    total = total._replace(settings="inputs: [{output: source, mode: nearest}]")
+    site = ChangingSimulation(tmp_path, monkeypatch, 0, [source("at1"), total])
+    site.airflow.clock = END
+    site.airflow.settle(with_timeouts=True)
+    (old,) = site.times("total", DAYS[1])
+    site.move(total, "at5")
+    site.airflow.settle(with_timeouts=True)
+    del site.airflow.runs["at3", f"scheduled__{old.isoformat()}"]
+
+    site.clear("source", DAYS[1])
+    site.airflow.settle()
+
+    assert site.statuses()["total"][1].status is Status.STALE

@@ -102,6 +102,9 @@ class InputFinder:
         """Return the inputs that its modes chose."""
         if task.state == "success" and task.is_marked:
             return Inputs(task.marked_at or task.end or _UNKNOWN_TIME, without=self.needed(address))
+        if task.outcome is Outcome.CARRIED_OVER:
+            # The run from before its move has been deleted, and with it what the instance saw.
+            return Inputs(task.start or _UNKNOWN_TIME, succeeded=self.needed(address))
         if task.record is None:
             inputs = self._without_record(address, run, task)
         else:
