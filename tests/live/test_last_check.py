@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
 
 import httpx
 import pytest
@@ -115,6 +116,11 @@ def a_look_up_that_times_out_lets_nothing_run(pair, airflow):
     pair.break_upstream()
     pair.stalled.add(pair.up)
     airflow.clear(pair.down, DOWN, "report")
+    if version("apache-airflow").startswith("3.2"):
+        # There Airflow's own supervisor gives the task up.
+        airflow.wait_for_task(pair.down, DOWN, "report", "failed")
+        assert pair.times_run == 1
+        return
     pair.is_held()
     assert "is unknown" in airflow.log(pair.down, DOWN, "report")
     pair.stalled.clear()
