@@ -120,7 +120,13 @@ def rows(folder: Path, kind: str, waits: int) -> Iterator[tuple[str, str]]:
         def blocks() -> int:
             return airflow.local.services["triggerer"].log.read_text().count("thread was blocked")
 
-        airflow.wait_until(lambda: count("deferred") == waits, "all to defer", timeout=3600)
+        def have_all_deferred() -> bool:
+            """A wait that starts in the triggerer goes to a worker once, to ask why it waits."""
+            return (
+                count("deferred") == waits and sum(t.was_queued for t in airflow.tasks()) == waits
+            )
+
+        airflow.wait_until(have_all_deferred, "all to defer", timeout=3600)
         time.sleep(2 * INTERVAL)
         start, blocked = time.time(), blocks()
         time.sleep(WINDOW)

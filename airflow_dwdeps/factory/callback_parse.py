@@ -1,7 +1,7 @@
 """Recognise an import of the DAG file that only serves callbacks.
 
-Airflow queues a callback for each wait that ends in the triggerer, whether or not the task has
-one. The DAG processor then imports the whole file, stores nothing, and looks only at the DAGs that
+Before 3.4, Airflow queues a callback for each wait that ends in the triggerer, even if it has
+none. The DAG processor then imports the whole file, stores nothing, and looks only at the DAGs that
 the callbacks name. Airflow does not tell the file, so this reads it from the processor's call.
 """
 

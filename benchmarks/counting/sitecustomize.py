@@ -2,15 +2,17 @@
 
 import os
 import time
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import httpx
-
+# Airflow 3.4 sends them with httpx2.
+httpx = import_module("httpx2" if find_spec("httpx2") else "httpx")
 _send = httpx.Client.send
 
 
-def _recorded(self: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
+def _recorded(self: Any, request: Any, **options: Any) -> Any:
     with Path(os.environ["REQUEST_LOG"]).open("a") as log:
         log.write(f"{time.time()} {request.method} {request.url.path}\n")
     return _send(self, request, **options)
